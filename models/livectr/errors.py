@@ -3,3 +3,11 @@
 
 class LivectrError(Exception):
     """Something that the user has to put right. The command line prints it without a traceback."""
+
+
+class InputError(LivectrError, ValueError):
+    """A record that cannot be encoded: the `index`-th of its batch, for a `reason` that is one of a few fixed words."""
+
+    def __init__(self, cause: str, field: str = "", reason: str = "bad_value", index: int = 0) -> None:
+        super().__init__(f"{field}: {cause}" if field else cause)
+        self.cause, self.field, self.reason, self.index = cause, field, reason, index

@@ -1,0 +1,123 @@
+"""The settings of a model: how events are read, and which learners learn them. This module imports nothing heavy."""
+
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+Kind = Literal["category", "bucket", "number", "raw", "time", "ignore"]
+Optimiser = Literal["variance", "adagrad", "ftrl", "sgd"]
+LearnerName = Literal["lr", "poly2", "fm", "ffm"]
+ModelName = Literal["blend", LearnerName]
+
+
+class Settings(BaseModel):
+    """A group of settings. An unknown key is an error."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+def field_name(name: str) -> str:
+    """Return the one spelling of a field's name: without surrounding spaces, and in one letter case."""
+    return "".join(map(fold_case, name.strip()))
+
+
+def fold_case(letter: str) -> str:
+    """Return the letter that stands for all cases of this one."""
+    upper = letter.upper()
+    return (upper if len(upper) == 1 else letter).lower()[0]
+
+
+class Keys(Settings):
+    """What the parts of an event are called. A dotted name reaches into nested objects."""
+
+    label: str = "label"
+    """The key that says whether the ad was clicked."""
+    weight: str = "weight"
+    """The key that says how many events this one stands for."""
+    features: str = "features"
+    """The key of the features. An event without it is flat, and only its fields listed under `fields` are learned."""
+
+
+class LearnerSettings(Settings):
+    """What every learner can be told."""
+
+    bits: int = Field(default=22, ge=4, le=28)
+    """The table has 2^bits slots."""
+    optimiser: Optimiser = "variance"
+    """How step sizes are chosen: `variance`, `adagrad`, `ftrl` or `sgd`."""
+    rate: float | None = Field(default=None, gt=0, le=100)
+    """The starting step size. Each optimiser has its own default."""
+    l2: float = Field(default=0, ge=0, le=100)
+    """The L2 penalty on the weights that an event touches."""
+    l1: float = Field(default=0, ge=0, le=100)
+    """The L1 penalty, which makes linear and pair weights exactly zero. It needs `ftrl`."""
+
+    @model_validator(mode="after")
+    def _l1_needs_ftrl(self) -> Self:
+        if self.l1 and self.optimiser != "ftrl":
+            raise ValueError('l1 needs optimiser = "ftrl"')
+        return self
+
+
+class FMSettings(LearnerSettings):
+    """The settings of a factorisation machine."""
+
+    bits: int = Field(default=20, ge=4, le=28)
+    """The table has 2^bits slots."""
+    k: int = Field(default=8, ge=1, le=256)
+    """The number of latent factors."""
+
+
+class FFMSettings(FMSettings):
+    """The settings of a field-aware factorisation machine."""
+
+    bits: int = Field(default=18, ge=4, le=28)
+    """The table has 2^bits slots."""
+    k: int = Field(default=4, ge=1, le=256)
+    """The number of latent factors towards each field."""
+    fields: int = Field(default=40, ge=1, le=1000)
+    """How many fields get latent factors of their own. Later ones share them."""
+
+
+class ModelSettings(Settings):
+    """Everything that decides what a model learns from a stream."""
+
+    fields: dict[str, Kind] = {}
+    """The kind of each declared field. It holds for the fields nested in it too."""
+    keys: Keys = Keys()
+    models: tuple[LearnerName, ...] = Field(default=("lr", "poly2", "fm"), min_length=1)
+    """The learners that run side by side."""
+    serve: ModelName = "blend"
+    """The model that answers when a request names none."""
+    negative_rate: float = Field(default=1, ge=1e-6, le=1)
+    """The share of non-clicks that the stream keeps. It applies to non-clicks that carry no weight of their own."""
+    recent_events: int = Field(default=20_000, ge=100)
+    """About how many events the recent quality figures cover."""
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    """Seeds the starting values of latent factors."""
+    lr: LearnerSettings = LearnerSettings()
+    poly2: LearnerSettings = LearnerSettings()
+    fm: FMSettings = FMSettings()
+    ffm: FFMSettings = FFMSettings()
+
+    @field_validator("fields")
+    @classmethod
+    def _one_spelling(cls, fields: dict[str, Kind]) -> dict[str, Kind]:
+        spelled: dict[str, Kind] = {}
+        for name, kind in fields.items():
+            if spelled.setdefault(field_name(name), kind) != kind:
+                raise ValueError(f"{name!r} is declared twice with different kinds (names ignore letter case)")
+        return spelled
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if len(set(self.models)) < len(self.models):
+            raise ValueError("models names a learner twice")
+        if self.serve not in ("blend", *self.models):
+            raise ValueError(f"serve is {self.serve!r}, which is not among models")
+        keys = [field_name(key) for key in self.keys.model_dump().values()]
+        if len(set(keys)) < len(keys):
+            raise ValueError("two of the keys have the same name")
+        if self.fields.get(field_name(self.keys.label), "ignore") != "ignore":
+            raise ValueError(f"{self.keys.label!r} is the label, so it cannot be a field too")
+        return self
