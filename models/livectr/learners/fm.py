@@ -1,0 +1,138 @@
+"""Factorisation machine (Rendle, 2010): z = lr + sum_{i<j} <v_i, v_j> x_i x_j.
+
+With S_f = sum_i v_if x_i, the pairs sum to 1/2 sum_f (S_f^2 - sum_i (v_if x_i)^2), which takes O(kn), and
+dz/dv_if = x_i (S_f - v_if x_i).
+"""
+
+import numpy as np
+
+from livectr.compiled import NIL, Doubles, Floats, Ints, inline, kernel
+from livectr.compiled.lanes import Lanes, lanes, load, narrow, repeat, store, total, wide
+from livectr.compiled.machine import at, prefetch
+from livectr.features.rows import Rows
+from livectr.learners.base import Learner
+from livectr.learners.latents import padded, start_rows
+from livectr.learners.linear import PAIRS, Terms, forward_linear, row_ahead, score_context, score_terms, step_linear
+from livectr.learners.optimisers import Steps, gradient, rule_for, step, step_size
+from livectr.learners.table import slot_of, stride, touch
+from livectr.settings import FMSettings
+
+WIDTH = 8
+"""Factors are handled this many at a time."""
+
+
+class FM(Learner):
+    """One weight and k latent factors for each feature."""
+
+    steps = (
+        Steps(start=(4,), floor=(0.002,)),
+        Steps(start=(0.6,), floor=(0.03,)),
+        Steps(start=(0.3,), floor=(0.01,)),
+    )
+    latent = True
+    start_variance = 0.02
+
+    def __init__(self, settings: FMSettings, seed: int, serving: bool) -> None:
+        super().__init__(settings, seed, serving)
+        self._sums = np.empty(padded(settings.k, WIDTH), np.float32)
+
+    @classmethod
+    def layout(cls, settings: FMSettings) -> dict[str, tuple[int, int]]:
+        return {"linear": (1 << settings.bits, 1), "latents": (1 << settings.bits, padded(settings.k, WIDTH))}
+
+    def score(self, rows: Rows, logits: Doubles, column: int) -> None:
+        _score(*rows, self.tables["linear"].data, self.tables["latents"].data, logits, column)
+
+    def learn(self, rows: Rows, targets: Floats, logits: Doubles, column: int) -> None:
+        w, v = self.tables.values()
+        start = self.settings.k, self.start_variance, self.seed
+        _learn(*rows, targets, self.rules, w.data, w.touched, v.data, v.touched, *start, self._sums, logits, column)
+
+
+@inline
+def _sums(v: Floats, f: int, terms: Terms) -> tuple[Lanes, Lanes]:
+    """Return sum_i v_if x_i and the sum of their squares, for the factors from `f` on."""
+    sums = squares = lanes(0.0, WIDTH)
+    for t in range(terms.start, terms.end):
+        vx = wide(load(v, slot_of(v, at(terms.keys, t)) * stride(v) + f, sums) * at(terms.x, t))
+        sums, squares = sums + vx, squares + vx * vx
+    return sums, squares
+
+
+@inline
+def _pairs(sums: Lanes, squares: Lanes) -> float:
+    z: float = total(sums * sums - squares) / 2
+    return z
+
+
+@inline
+def _forward(v: Floats, terms: Terms, out: Floats) -> float:
+    z = 0.0
+    for f in range(0, v.shape[2], WIDTH):
+        sums, squares = _sums(v, f, terms)
+        store(out, f, narrow(sums))
+        z += _pairs(sums, squares)
+    return z
+
+
+@inline
+def _derivative(v: Floats, i: int, x: float, sums: Lanes) -> Lanes:
+    return x * (sums - load(v, i, sums) * x)
+
+
+@kernel
+def _score(starts: Ints, keys: Ints, x: Floats, w: Floats, v: Floats, logits: Doubles, column: int) -> None:
+    one, context = lanes(np.float32(0), 1), Terms(keys, x, NIL, starts[0])
+    shared = score_context(w, context, one)
+    for e in range(len(starts) - 1):
+        store(logits[e], column, shared + score_terms(w, Terms(keys, x, starts[e], starts[e + 1]), one))
+    for f in range(0, v.shape[2], WIDTH):
+        shared_sums, shared_squares = _sums(v, f, context)
+        for e in range(len(starts) - 1):
+            sums, squares = _sums(v, f, Terms(keys, x, starts[e], starts[e + 1]))
+            logits[e, column] += _pairs(shared_sums + sums, shared_squares + squares)
+
+
+@kernel
+def _learn(
+    starts: Ints,
+    keys: Ints,
+    x: Floats,
+    targets: Floats,
+    rules: Floats,
+    w: Floats,
+    w_touched: Ints,
+    v: Floats,
+    v_touched: Ints,
+    k: int,
+    variance: float,
+    seed: int,
+    sums: Floats,
+    logits: Doubles,
+    column: int,
+) -> None:
+    like = lanes(np.float32(0), WIDTH)
+    for e in range(len(starts) - 1):
+        terms = Terms(keys, x, starts[e], starts[e + 1])
+        rule, linear, spread = forward_linear(rules, w, terms, lanes(np.float32(0), 1))
+        z = linear + _forward(v, terms, sums)
+        store(logits[e], column, z)
+        if start_rows(v, terms, k, v.shape[2], variance, seed):
+            z = linear + _forward(v, terms, sums)
+
+        latent_rule, latent_spread = rule_for(rules[PAIRS], terms.end - terms.start, like), like
+        for f in range(0, v.shape[2], WIDTH):
+            for t in range(terms.start, terms.end):
+                i = slot_of(v, at(keys, t)) * stride(v) + f
+                d = _derivative(v, i, at(x, t), load(sums, f, like))
+                latent_spread += step_size(latent_rule, v, i) * (d * d)
+        g, h = gradient(rule.kind, narrow(z), spread + total(latent_spread), targets, e)
+
+        step_linear(rules, rule, w, w_touched, terms, g, h)
+        for f in range(0, v.shape[2], WIDTH):
+            for t in range(terms.start, terms.end):
+                prefetch(v, row_ahead(v, terms, t) + 2 * f)
+                slot = slot_of(v, at(keys, t))
+                d = _derivative(v, slot * stride(v) + f, at(x, t), load(sums, f, like))
+                step(latent_rule, v, slot * stride(v) + f, d, repeat(total(g), d), repeat(total(h), d))
+                touch(v_touched, slot)

@@ -1,0 +1,61 @@
+"""Logistic regression: z = w0 + sum_i w_i x_i, so dz/dw_i = x_i."""
+
+import numpy as np
+
+from livectr.compiled import NIL, Doubles, Floats, Ints, kernel
+from livectr.compiled.lanes import lanes, narrow, store
+from livectr.features.rows import Rows
+from livectr.learners.base import Learner
+from livectr.learners.linear import Terms, forward_linear, score_context, score_terms, step_linear
+from livectr.learners.optimisers import Steps, gradient
+from livectr.settings import LearnerSettings
+
+VARIANTS = 4
+
+
+class LR(Learner):
+    """One weight for each feature."""
+
+    steps = (
+        Steps(start=(4, 4, 4, 4), floor=(0.002, 0.0002, 0.002, 0.05)),
+        Steps(start=(0.6, 2, 12, 2), floor=(0.03, 0.002, 0.01, 0.5)),
+    )
+
+    @classmethod
+    def layout(cls, settings: LearnerSettings) -> dict[str, tuple[int, int]]:
+        return {"linear": (1 << settings.bits, VARIANTS)}
+
+    def score(self, rows: Rows, logits: Doubles, column: int) -> None:
+        _score(*rows, self.tables["linear"].data, logits, column)
+
+    def learn(self, rows: Rows, targets: Floats, logits: Doubles, column: int) -> None:
+        w = self.tables["linear"]
+        _learn(*rows, targets, self.rules, w.data, w.touched, logits, column)
+
+
+@kernel
+def _score(starts: Ints, keys: Ints, x: Floats, w: Floats, logits: Doubles, column: int) -> None:
+    like = lanes(np.float32(0), VARIANTS)
+    context = score_context(w, Terms(keys, x, NIL, starts[0]), like)
+    for e in range(len(starts) - 1):
+        store(logits[e], column, context + score_terms(w, Terms(keys, x, starts[e], starts[e + 1]), like))
+
+
+@kernel
+def _learn(
+    starts: Ints,
+    keys: Ints,
+    x: Floats,
+    targets: Floats,
+    rules: Floats,
+    w: Floats,
+    touched: Ints,
+    logits: Doubles,
+    column: int,
+) -> None:
+    for e in range(len(starts) - 1):
+        terms = Terms(keys, x, starts[e], starts[e + 1])
+        rule, z, spread = forward_linear(rules, w, terms, lanes(np.float32(0), VARIANTS))
+        store(logits[e], column, z)
+        g, h = gradient(rule.kind, narrow(z), spread, targets, e)
+        step_linear(rules, rule, w, touched, terms, g, h)
