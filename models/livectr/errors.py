@@ -11,3 +11,11 @@ class InputError(LivectrError, ValueError):
     def __init__(self, cause: str, field: str = "", reason: str = "bad_value", index: int = 0) -> None:
         super().__init__(f"{field}: {cause}" if field else cause)
         self.cause, self.field, self.reason, self.index = cause, field, reason, index
+
+
+class DamagedError(LivectrError):
+    """A snapshot file is not what was written."""
+
+
+class BusyError(LivectrError):
+    """Another process is writing to the store."""

@@ -10,21 +10,18 @@ from livectr.compiled import Doubles, Floats
 from livectr.errors import InputError, LivectrError
 from livectr.features.encoder import Encoder
 from livectr.features.rows import Rows
-from livectr.learners import LEARNERS, Learner
+from livectr.learners import LEARNERS
 from livectr.learners.balance import Balance
+from livectr.learners.base import Learner
 from livectr.learners.blend import Blend
 from livectr.learners.scales import Scales
-from livectr.quality import Quality
+from livectr.quality import Quality, probability
 from livectr.settings import ModelSettings
 
 
 def table_bytes(settings: ModelSettings, *, serving: bool = False) -> int:
     """Return the memory that a model's tables take. They never grow."""
     return sum(LEARNERS[name].size(getattr(settings, name), serving) for name in settings.models)
-
-
-def probability(logits: Doubles) -> Doubles:
-    return np.reciprocal(1 + np.exp(-logits))
 
 
 class Model:
@@ -46,7 +43,7 @@ class Model:
         )
         if needed > present:
             raise LivectrError(
-                f"The tables need {needed:,} bytes, and this machine has {present:,}. Lower `bits`, `k` or `fields`."
+                f"The tables need {needed:,} bytes, and there are {present:,}. Lower `bits`, `k` or `max_fields`."
             )
         self.settings, self.serving = settings, serving
         self.encoder = Encoder(settings)
@@ -60,7 +57,7 @@ class Model:
         self.blend = Blend(inputs, [f"{name}.0" for name in self.learners])
         self.columns = {name: inputs.index(f"{name}.0") for name in self.learners} | {"blend": len(inputs)}
         """Where each model that can be named is among the logits."""
-        self.quality = {} if serving else {name: Quality(settings.recent_events) for name in self.columns}
+        self.quality = {name: Quality(settings.recent_events) for name in self.columns}
         self.events_learned = 0
 
         self.tables = {"scales": self.scales.table}
@@ -90,10 +87,12 @@ class Model:
 
     def predict(self, rows: Rows, name: str | None = None) -> Doubles:
         """Return each event's click probability under the named model, or the served one."""
-        name = self.named(name)
+        return probability(self.logits(rows, self.named(name)))
+
+    def logits(self, rows: Rows, name: str) -> Doubles:
         logits = self.raw_logits(self.scales.apply(rows), name)
         self.blend.score(logits)
-        return probability(logits[:, self.columns[name]])
+        return logits[:, self.columns[name]]
 
     def named(self, name: str | None) -> str:
         """Check a model's name. No name means the served model."""
@@ -107,3 +106,15 @@ class Model:
         for member in self.learners if name == "blend" else (name,):
             self.learners[member].score(scaled, logits, self.columns[member])
         return logits
+
+
+def warm_up(*, serving: bool) -> None:
+    """Load or compile the kernels of every learner, so that no request ever waits for the compiler."""
+    tiny = {name: {"bits": 4} for name in LEARNERS}
+    model = Model(ModelSettings.model_validate({"models": list(LEARNERS), **tiny}), serving=serving)
+    model.predict(model.encoder.candidates(b"{}", [b"{}"]))
+    if not serving:
+        model.learn(*model.encoder.events([b'{"label":1,"features":{}}'])[:2])
+    table = model.scales.table
+    table.assign(np.zeros(1, np.uint32), table.data[:1])
+    next(table.contents())

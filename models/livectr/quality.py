@@ -45,6 +45,11 @@ class Quality:
         return figures(self.tallies[:_BLOCKS].sum(axis=0))
 
 
+def probability(logits: Doubles) -> Doubles:
+    p: Doubles = 1 / (1 + np.exp(-logits))
+    return p
+
+
 def figures(tally: Doubles) -> Figures:
     others, clicks = tally[: 2 * _BINS].reshape(2, _BINS)
     clicked, weight = float(clicks.sum()), float(clicks.sum() + others.sum())
@@ -67,6 +72,7 @@ def figures(tally: Doubles) -> Figures:
 @kernel
 def _add(tallies: Doubles, cursor: Ints, block: int, logits: Doubles, column: int, targets: Floats) -> None:
     for e in range(len(logits)):
+        cursor[0] %= _BLOCKS
         if tallies[cursor[0], _EVENTS] >= block:
             cursor[0] = (cursor[0] + 1) % _BLOCKS
             for i in range(TALLY):

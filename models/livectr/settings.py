@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 Kind = Literal["category", "bucket", "number", "raw", "time", "ignore"]
 Optimiser = Literal["variance", "adagrad", "ftrl", "sgd"]
@@ -14,6 +14,16 @@ class Settings(BaseModel):
     """A group of settings. An unknown key is an error."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+def explain_invalid(error: ValidationError) -> str:
+    """Say which settings are wrong and why, without their values, which may be secret."""
+    problems = (
+        (".".join(map(str, item["loc"])), "no such setting" if item["type"] == "extra_forbidden" else item["msg"])
+        for item in error.errors()
+        if item["type"] != "default_factory_not_called"
+    )
+    return "; ".join(f"{name}: {cause}".removeprefix(": ").replace("Value error, ", "") for name, cause in problems)
 
 
 def field_name(name: str) -> str:
@@ -75,7 +85,7 @@ class FFMSettings(FMSettings):
     """The table has 2^bits slots."""
     k: int = Field(default=4, ge=1, le=256)
     """The number of latent factors towards each field."""
-    fields: int = Field(default=40, ge=1, le=1000)
+    max_fields: int = Field(default=40, ge=1, le=1000)
     """How many fields get latent factors of their own. Later ones share them."""
 
 

@@ -38,15 +38,15 @@ class FFM(Learner):
 
     def __init__(self, settings: FFMSettings, seed: int, serving: bool) -> None:
         super().__init__(settings, seed, serving)
-        self.arrays["fields"] = np.zeros(padded(settings.fields, WIDTH // FACTORS), np.int64)
-        self._columns = np.empty(2 * MAX_FEATURES, np.int64)
+        self.arrays["fields"] = np.zeros(padded(settings.max_fields, WIDTH // FACTORS), np.int64)
+        self._columns: Ints = np.empty(2 * MAX_FEATURES, np.int64)
         width = self.tables["latents"].data.shape[2]
-        self._block = np.empty((len(self.arrays["fields"]), width), np.float32)
-        self._derivatives = np.empty((0 if serving else MAX_FEATURES, width), np.float32)
+        self._block: Floats = np.empty((len(self.arrays["fields"]), width), np.float32)
+        self._derivatives: Floats = np.empty((0 if serving else MAX_FEATURES, width), np.float32)
 
     @classmethod
     def layout(cls, settings: FFMSettings) -> dict[str, tuple[int, int]]:
-        width = padded(settings.fields, WIDTH // FACTORS) * padded(settings.k, FACTORS)
+        width = padded(settings.max_fields, WIDTH // FACTORS) * padded(settings.k, FACTORS)
         return {"linear": (1 << min(settings.bits + 2, 28), 1), "latents": (1 << settings.bits, width)}
 
     def score(self, rows: Rows, logits: Doubles, column: int) -> None:
@@ -55,9 +55,10 @@ class FFM(Learner):
 
     def learn(self, rows: Rows, targets: Floats, logits: Doubles, column: int) -> None:
         w, v = self.tables.values()
-        start: tuple[int, float, int] = self.settings.k, self.start_variance, self.seed
-        scratch = self.arrays["fields"], self._columns, self._block, self._derivatives
-        _learn(*rows, targets, self.rules, w.data, w.touched, v.data, v.touched, *start, *scratch, logits, column)
+        _learn(
+            *rows, targets, self.rules, w.data, w.touched, v.data, v.touched, self.settings.k, self.start_variance,
+            self.seed, self.arrays["fields"], self._columns, self._block, self._derivatives, logits, column,
+        )  # fmt: skip
 
 
 @inline

@@ -1,0 +1,1 @@
+"""Snapshots of a model: what they hold, their files, the folder of them, and following that folder."""

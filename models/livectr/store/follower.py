@@ -1,0 +1,78 @@
+"""Keeps a model's weights up to date with a store."""
+
+import logging
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
+
+from livectr.errors import DamagedError
+from livectr.model import Model
+from livectr.store.folder import Kind, Store, Version
+from livectr.store.snapshot import Header, Snapshot, apply, describe, restore
+
+log = logging.getLogger(__name__)
+_LIST_SECONDS = 0.25
+T = TypeVar("T")
+
+
+class Follower:
+    """Holds one whole version at a time: the blank `model` until the store has one, and the last good one after."""
+
+    def __init__(self, store: Store, model: Model) -> None:
+        self.store, self.model, self.version, self.header = store, model, Version(), describe(model)
+        self.damaged: set[tuple[Version, Kind]] = set()
+        """Files that could not be read, and that no later version has made good."""
+        self._listed = -_LIST_SECONDS
+
+    def catch_up(self) -> None:
+        self._listed = -_LIST_SECONDS
+        while swap := self.fetch():
+            swap()
+
+    def fetch(self) -> Callable[[], None] | None:
+        """Read the next version, if there is one, without changing what is served.
+
+        Return the quick step that switches to it, which the caller takes between two predictions.
+        """
+        if update := self._update(self.version.next()):
+            return partial(self._switch, self.model, self.version.next(), update.header, update)
+        if time.monotonic() - self._listed < _LIST_SECONDS:
+            return None
+        self._listed = time.monotonic()
+        newer = [version for version in self.store.versions("checkpoint") if version > self.version]
+        if newer and self._update(self.version.next()):  # It was written just now.
+            return self.fetch()
+        return next(filter(None, map(self._load, reversed(newer))), None)
+
+    def _load(self, version: Version) -> Callable[[], None] | None:
+        loaded = self._read(version, "checkpoint", lambda snapshot: (restore(snapshot, serving=True), snapshot.header))
+        if not loaded:
+            return None
+        model, header = loaded
+        while update := self._update(version.next()):
+            apply(model, update)
+            version, header = version.next(), update.header
+        return partial(self._switch, model, version, header, None)
+
+    def _update(self, version: Version) -> Snapshot | None:
+        return self._read(version, "update", lambda snapshot: Snapshot(snapshot.header, dict(snapshot.arrays)))
+
+    def _read(self, version: Version, kind: Kind, use: Callable[[Snapshot], T]) -> T | None:
+        if (version, kind) in self.damaged:
+            return None
+        try:
+            with self.store.read(version, kind) as snapshot:
+                return use(snapshot)
+        except FileNotFoundError:
+            return None
+        except DamagedError as error:
+            log.error("%s", error)
+            self.damaged.add((version, kind))
+            return None
+
+    def _switch(self, model: Model, version: Version, header: Header, update: Snapshot | None) -> None:
+        if update:
+            apply(model, update)
+        self.model, self.version, self.header = model, version, header
+        self.damaged = {file for file in self.damaged if file[0] > version}
