@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Raw
 
 from livectr.compiled import Floats, Ints
 from livectr.errors import InputError
@@ -15,6 +16,7 @@ from livectr.features.rows import Rows, share_context
 from livectr.features.text import SLACK
 from livectr.settings import ModelSettings
 
+Record = bytes | Raw
 _TOKEN = re.compile(rb'"(?:[^"\\]|\\.)*"|[^,}\s]{1,40}', re.DOTALL)
 
 
@@ -40,19 +42,19 @@ class Encoder:
         self._names = name_table(settings)
         self._amounts = np.zeros(parser.ROOM, np.float32)
 
-    def events(self, records: Sequence[bytes]) -> Events:
+    def events(self, records: Sequence[Record]) -> Events:
         """Encode labelled events. A bad one is left out, and described."""
         return self._encode(records, parser.EVENT)
 
-    def features(self, records: Sequence[bytes]) -> Rows:
+    def features(self, records: Sequence[Record]) -> Rows:
         """Encode objects of features. Raise `InputError` for the first bad one."""
         return self._encode(records, parser.BARE).rows
 
-    def candidates(self, context: bytes, candidates: Sequence[bytes]) -> Rows:
+    def candidates(self, context: Record, candidates: Sequence[Record]) -> Rows:
         """Encode each candidate as the context's fields overridden by its own. In an error, the context is record 0."""
         return share_context(self._encode([context, *candidates], parser.CANDIDATE).rows)
 
-    def _encode(self, records: Sequence[bytes], shape: int) -> Events:
+    def _encode(self, records: Sequence[Record], shape: int) -> Events:
         sizes = list(map(len, records))
         spare = sum(sizes) + len(sizes) + SLACK // 2
         data = bytearray(b"\n").join((*records, bytes(min(max(sizes, default=0), codes.MAX_BYTES) + 2 * SLACK)))

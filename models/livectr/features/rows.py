@@ -24,6 +24,11 @@ class Rows(NamedTuple):
     def size(self) -> int:
         return len(self.starts) - 1
 
+    def pairs(self) -> int:
+        """Return about how many pairs of features there are to score."""
+        sizes = self.starts[1:] - self.starts[:-1]
+        return int(sizes @ (sizes // 2 + self.starts[0]))
+
 
 def share_context(rows: Rows) -> Rows:
     """Turn a context (the first event) and candidates (the rest) into events that share what none of them overrides."""
