@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from livectr.quality import probability
 from livectr_service.simulator.scenarios import Scenario
 
 Ints = NDArray[np.int64]
@@ -50,12 +51,12 @@ class Simulator:
         sample = np.arange(20_000) * 101
         logits, self._bias = self._logits(sample, self._values(sample)), 0.0
         for _ in range(50):
-            self._bias += math.log(scenario.click_rate / _sigmoid(logits + self._bias).mean())
+            self._bias += math.log(scenario.click_rate / probability(logits + self._bias).mean())
 
     def draw(self, start: int, count: int) -> Traffic:
         numbers = np.arange(start, start + count)
         values = self._values(numbers)
-        probabilities = _sigmoid(self._logits(numbers, values) + self._bias)
+        probabilities = probability(self._logits(numbers, values) + self._bias)
         labels = self.uniform("click", numbers) < probabilities
         columns = {name: self._spell(name, ids) for name, ids in values.items()}
         return Traffic(columns, labels.astype(int).tolist(), probabilities)
@@ -72,7 +73,8 @@ class Simulator:
 
     def _normal(self, purpose: str, *keys: Ints) -> Reals:
         radius = np.sqrt(-2 * np.log(self.uniform(purpose, *keys)))
-        return np.multiply(radius, np.cos(2 * np.pi * self.uniform(purpose + " angle", *keys)))
+        normal: Reals = radius * np.cos(2 * np.pi * self.uniform(purpose + " angle", *keys))
+        return normal
 
     def _values(self, numbers: Ints) -> dict[str, Ints]:
         fields, every = self.scenario.fields, self.scenario.new_ad_every
@@ -116,7 +118,3 @@ class Simulator:
         if self.scenario.hexadecimal:
             return [f"{code:08x}" for code in (self.uniform(f"id of {name}", ids) * 2**32).astype(np.int64).tolist()]
         return [f"{name}-{number}" for number in ids.tolist()]
-
-
-def _sigmoid(z: Reals) -> Reals:
-    return np.reciprocal(1 + np.exp(-z))

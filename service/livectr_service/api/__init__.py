@@ -1,0 +1,1 @@
+"""The HTTP API. It needs only the store, and never shares a process with learning."""

@@ -1,0 +1,102 @@
+"""`/metrics`. All but the request figures come from the store, so every worker gives the same."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from typing import get_args
+
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, Metric, generate_latest
+from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.registry import Collector
+
+from livectr.features.codes import REASONS
+from livectr_service.api.routing import Reply
+from livectr_service.api.served import Served
+from livectr_service.api.traffic import REQUESTS
+from livectr_service.learner.ledger import Ledger, State, Status
+
+_FIGURES = {
+    "log_loss": "Progressive log loss.",
+    "normalised_entropy": "Log loss over that of always predicting the click rate. Below 1 is better.",
+    "auc": "Progressive area under the ROC curve.",
+    "calibration": "Predicted over observed clicks.",
+}
+Samples = Iterable[tuple[dict[str, str], float | None]]
+
+
+class Metrics(Collector):
+    def __init__(self, served: Served) -> None:
+        self._served, self._registry = served, CollectorRegistry()
+        self._registry.register(self)
+        if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
+            MultiProcessCollector(self._registry)  # type: ignore[no-untyped-call]
+        else:
+            self._registry.register(REQUESTS)
+
+    async def scrape(self, _: bytes) -> Reply:
+        """Return the metrics in Prometheus's text format."""
+        return Reply(generate_latest(self._registry), CONTENT_TYPE_PLAIN_0_0_4)
+
+    def collect(self) -> Iterator[Metric]:
+        report, follower = self._served.report(), self._served.follower
+        ledger, status = Ledger.of(follower.header), Status.read(follower.store.folder)
+        outcomes = {
+            "learned": report.events_learned,
+            "rejected": report.events_rejected,
+            "skipped": report.events_skipped,
+            "missed": report.events_missed,
+        }
+        yield _counter("events", "Events by what became of them.", _by("outcome", outcomes))
+        rejected = dict.fromkeys(REASONS, 0) | report.rejected_by_reason
+        yield _counter("events_rejected", "Events set aside, by reason.", _by("reason", rejected))
+        yield _gauge("source_lag_records", "Records not yet read.", _by("partition", status.lag))
+
+        states = {state: state == report.learner.state for state in (*get_args(State), "silent")}
+        yield _gauge("learner_state", "1 for the state that the learner is in.", _by("state", states))
+        yield _gauge(
+            "learner_heartbeat_age_seconds",
+            "Time since the learner's last sign of life.",
+            report.learner.heartbeat_age_seconds,
+        )
+        yield _gauge("model_age_seconds", "Time since the version being served was published.", report.age_seconds)
+        yield _gauge("model_following", "0 while this worker cannot read the store's next version.", not report.problem)
+        for name, text, values in (
+            ("age_seconds", "Age", [time.time() - file.time for file in status.written.values()]),
+            ("size_bytes", "Size", [file.size for file in status.written.values()]),
+            ("duration_seconds", "Writing time", [file.seconds for file in status.written.values()]),
+        ):
+            by_kind = _by("kind", dict(zip(status.written, values, strict=True)))
+            yield _gauge(f"snapshot_{name}", f"{text} of the newest snapshot.", by_kind)
+        yield _counter("snapshot_failures", "Snapshots that could not be written.", status.write_failures)
+        yield _counter("snapshots_damaged", "Checkpoints that recovery had to do without.", ledger.damaged_snapshots)
+
+        windows = [(name, "lifetime", dict(figures)) for name, figures in follower.header.lifetime.items()]
+        windows += [(name, "recent", dict(figures)) for name, figures in follower.header.recent.items()]
+        for figure, text in _FIGURES.items():
+            samples = [({"model": name, "window": window}, values[figure]) for name, window, values in windows]
+            yield _gauge(f"model_{figure}", text, samples)  # type: ignore[arg-type]
+        recent = report.models[report.served]["recent"]
+        yield _gauge("recent_events", "Events that the recent figures cover.", recent["events"])
+        yield _gauge("recent_click_rate", "Clicks over events, recently.", recent["click_rate"])
+        yield _gauge("model_served", "1 for the model that answers by default.", _by("model", {report.served: 1}))
+        weights = {name: figures["blend_weight"] for name, figures in report.models.items()}
+        yield _gauge("model_blend_weight", "The weight of a model's variants in the blend.", _by("model", weights))
+        yield _gauge("table_occupancy_ratio", "The share of slots in use.", _by("table", report.table_occupancy))
+        yield _counter("drifts", "Rises of the served model's error that ADWIN has found.", report.drifts)
+
+
+def _by(label: str, values: Mapping[str, float | None]) -> Samples:
+    return [({label: key}, value) for key, value in values.items()]
+
+
+def _gauge(name: str, text: str, samples: Samples | float | None, kind: str = "gauge") -> Metric:
+    """A figure that is not defined is left out."""
+    metric = Metric(f"livectr_{name}", text, kind)
+    for labels, value in samples if isinstance(samples, Iterable) else [({}, samples)]:
+        if value is not None:
+            metric.add_sample(metric.name + ("_total" if kind == "counter" else ""), labels, float(value))
+    return metric
+
+
+def _counter(name: str, text: str, samples: Samples | float) -> Metric:
+    return _gauge(name, text, samples, "counter")

@@ -1,0 +1,91 @@
+"""The model that one worker serves, and what is known about it."""
+
+import asyncio
+import logging
+import time
+
+from livectr.errors import InputError, LivectrError
+from livectr.model import Model
+from livectr.settings import ModelSettings
+from livectr.store.folder import Store, Version
+from livectr.store.follower import Follower
+from livectr_service.api import bodies
+from livectr_service.learner.ledger import Ledger, Status
+
+log = logging.getLogger(__name__)
+_POLL_SECONDS = 0.02
+_SILENT_SECONDS = 30
+
+
+class Served:
+    """Follows the store. `settings` matter only until the store has its first snapshot."""
+
+    def __init__(self, store: Store, settings: ModelSettings) -> None:
+        self.follower = Follower(store, Model(settings, serving=True))
+        self._failure: str | None = None
+        self.follower.catch_up()
+        if self.follower.version == Version() and not store.files():
+            log.info("%s has no snapshot yet. Serving a blank model until it has", store.folder)
+
+    async def follow(self) -> None:
+        while True:
+            try:
+                swap = await asyncio.to_thread(self.follower.fetch)
+                self._failure = None
+            except (LivectrError, OSError) as error:
+                if self._failure != str(error):
+                    log.error(
+                        "Cannot follow the store, and serving version %s meanwhile: %s", self.follower.version, error
+                    )
+                swap, self._failure = None, str(error)
+            if swap:
+                swap()
+            else:
+                await asyncio.sleep(_POLL_SECONDS)
+
+    @property
+    def problem(self) -> str | None:
+        damaged = ", ".join(f"{kind} {version}" for version, kind in sorted(self.follower.damaged))
+        return self._failure or (f"damaged snapshots: {damaged}" if damaged else None)
+
+    def named(self, name: str | None) -> tuple[Model, str, str]:
+        """Return the model, the name of the one of its learners that answers, and its version."""
+        model, version = self.follower.model, self.follower.version
+        if not version.epoch and self.problem:
+            raise bodies.RefusedError(503, f"There is no model to serve: {self.problem}", retry_after="5")
+        try:
+            return model, model.named(name), str(version)
+        except InputError as error:
+            raise bodies.invalid(error) from None
+
+    def report(self) -> bodies.ModelReport:
+        model, header, now = self.follower.model, self.follower.header, time.time()
+        ledger, status = Ledger.of(header), Status.read(self.follower.store.folder)
+        shares = dict.fromkeys(model.learners, 0.0)
+        for name, weight in zip(model.blend.inputs, model.blend.weights.tolist(), strict=False):
+            shares[name.partition(".")[0]] += weight
+        silent = status.state != "stopped" and now - status.time > _SILENT_SECONDS
+        return bodies.ModelReport(
+            version=str(self.follower.version),
+            served=model.settings.serve,
+            age_seconds=now - ledger.time if ledger.time else None,
+            events_learned=header.events_learned,
+            events_rejected=sum(ledger.rejected.values()),
+            events_skipped=ledger.skipped,
+            events_missed=ledger.position.missed,
+            rejected_by_reason=ledger.rejected,
+            drifts=ledger.drifts,
+            models={
+                name: {**figures, "recent": header.recent[name], "blend_weight": shares.get(name)}
+                for name, figures in header.lifetime.items()
+            },
+            table_occupancy=header.occupancy,
+            fields=dict(model.settings.fields),
+            learner=bodies.LearnerReport(
+                "silent" if silent else status.state,
+                status.problem,
+                status.lag,
+                now - status.time if status.time else None,
+            ),
+            problem=self.problem,
+        )

@@ -1,0 +1,28 @@
+"""One API process."""
+
+import gc
+import logging
+import socket
+
+import uvicorn
+
+from livectr.model import warm_up
+from livectr_service.api.app import create_app
+from livectr_service.config import Config
+
+log = logging.getLogger(__name__)
+
+
+def serve(config: Config, listener: socket.socket, url: str | None) -> None:
+    """Answer on a bound socket. One of the workers is given the `url`, to announce."""
+    warm_up(serving=True)
+    app = create_app(config)
+    gc.freeze()  # Numba's many objects would make every full collection a pause of tens of milliseconds.
+    settings = uvicorn.Config(
+        app, log_config=None, access_log=False, proxy_headers=False, server_header=False, ws="none",
+        timeout_keep_alive=75, timeout_graceful_shutdown=15,
+    )  # fmt: skip
+    listener.listen(settings.backlog)
+    if url:
+        log.info("Serving on %s", url)
+    uvicorn.Server(settings).run([listener])

@@ -1,0 +1,28 @@
+"""The `livectr` command. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+import os
+import sys
+
+import typer
+
+from livectr.errors import LivectrError
+from livectr_service.cli import service, snapshots, traffic
+
+app = typer.Typer(
+    help="Learn click probability from a live event stream, and serve it.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (service.demo, service.run, service.learn, service.serve, traffic.send, traffic.simulate):
+    app.command()(command)
+app.add_typer(snapshots.app, name="snapshots")
+
+
+def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin, and nothing here gains from them.
+    try:
+        app()
+    except (LivectrError, OSError) as error:
+        typer.secho(f"Error: {error}", err=True, fg="red")
+        sys.exit(2)

@@ -1,0 +1,53 @@
+"""The commands that send events."""
+
+from typing import Annotated
+
+from typer import Argument, Exit, FileBinaryRead, Option, echo
+
+from livectr.errors import LivectrError
+from livectr_service.cli.options import ConfigFile, Kafka, Topic, Url, configure
+from livectr_service.simulator.scenarios import SCENARIOS
+
+
+def send(
+    file: Annotated[FileBinaryRead, Argument(help="Events as JSON Lines, or - for standard input.")],
+    config: ConfigFile = None,
+    url: Url = None,
+    kafka: Kafka = None,
+    topic: Topic = None,
+) -> None:
+    """Send a file's events to Kafka, or to the API."""
+    from livectr_service.sending import sender
+
+    read = sent = bad = 0
+    with sender(configure(config, kafka, topic), url) as deliver:
+        while lines := file.readlines(1 << 20):
+            numbered = [(n, line) for n, line in enumerate(map(bytes.strip, lines), read + 1) if line]
+            refused = deliver([line.removeprefix(b"\xef\xbb\xbf") for _, line in numbered])
+            for index, cause in sorted(refused.items()):
+                echo(f"line {numbered[index][0]}: {cause}", err=True)
+            read, sent, bad = read + len(lines), sent + len(numbered) - len(refused), bad + len(refused)
+    echo(f"Sent {sent:,} events" + (f", and left out {bad:,} bad ones" if bad else ""))
+    raise Exit(1 if bad else 0)
+
+
+def simulate(
+    scenario: Annotated[str, Option(help=f"One of demo, {', '.join(SCENARIOS)}.")] = "demo",
+    rate: Annotated[float, Option(min=0.1, help="Events a second.")] = 1000,
+    events: Annotated[int | None, Option(min=1, help="Stop after this many.")] = None,
+    seed: Annotated[int, Option(min=0, max=2**32 - 1)] = 0,
+    config: ConfigFile = None,
+    url: Url = None,
+    kafka: Kafka = None,
+    topic: Topic = None,
+) -> None:
+    """Send simulated traffic to Kafka, or to the API."""
+    from livectr_service.sending import sender
+    from livectr_service.simulator.feed import DEMO, feed
+    from livectr_service.simulator.traffic import Simulator
+
+    if not (world := (SCENARIOS | {"demo": DEMO}).get(scenario)):
+        raise LivectrError(f"There is no scenario {scenario!r}. Choose among demo, {', '.join(SCENARIOS)}.")
+    with sender(configure(config, kafka, topic), url) as deliver:
+        sent = sum(len(traffic.labels) for traffic in feed(deliver, Simulator(world, seed), rate, events))
+    echo(f"Sent {sent:,} simulated events")

@@ -1,0 +1,74 @@
+"""What the learner commits beside the weights, and what it says of itself meanwhile."""
+
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import msgspec
+
+from livectr.store.snapshot import Header
+from livectr_service.sources.base import Position
+
+State = Literal["learning", "replaying", "waiting", "stopped"]
+
+
+class Ledger(msgspec.Struct):
+    """Accounts for every record up to `position` that was not learned."""
+
+    time: float = 0
+    """When the snapshot was taken, in epoch seconds."""
+    position: Position = Position()
+    rejected: dict[str, int] = {}
+    """Records set aside, by reason."""
+    skipped: int = 0
+    """Events that a rollback took out of the model."""
+    rolled_back_to: str | None = None
+    drifts: int = 0
+    damaged_snapshots: int = 0
+
+    @classmethod
+    def of(cls, header: Header) -> Self:
+        return msgspec.convert(header.notes, cls)
+
+    def notes(self) -> dict[str, Any]:
+        notes: dict[str, Any] = msgspec.to_builtins(self)
+        return notes
+
+    def records(self, events_learned: int) -> int:
+        """Return how many records have been dealt with."""
+        return events_learned + sum(self.rejected.values()) + self.skipped
+
+
+class Written(msgspec.Struct):
+    """The newest snapshot of one kind."""
+
+    time: float
+    size: int
+    seconds: float
+
+
+class Status(msgspec.Struct):
+    """The learner's heartbeat, which the API passes on."""
+
+    time: float = 0
+    state: State = "stopped"
+    problem: str | None = None
+    """What the learner is waiting for, or why it cannot write."""
+    lag: dict[str, int] = {}
+    written: dict[str, Written] = {}
+    write_failures: int = 0
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        try:
+            return msgspec.json.decode((folder / "learner.json").read_bytes(), type=cls)
+        except (OSError, ValueError):
+            return cls()
+
+    def write(self, folder: Path) -> None:
+        replace_file(folder / "learner.json", msgspec.json.encode(self))
+
+
+def replace_file(path: Path, contents: bytes) -> None:
+    partial = path.with_suffix(".partial")
+    partial.write_bytes(contents)
+    partial.replace(path)

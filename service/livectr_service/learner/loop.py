@@ -1,0 +1,127 @@
+"""The learner's main loop."""
+
+import contextlib
+import logging
+import threading
+import time
+from collections import Counter
+
+from livectr.errors import LivectrError
+from livectr.model import table_bytes
+from livectr.quality import probability
+from livectr.store.folder import Store
+from livectr_service.config import Config
+from livectr_service.learner import rollback
+from livectr_service.learner.drift import DriftWatch
+from livectr_service.learner.ledger import Status
+from livectr_service.learner.publisher import Publisher
+from livectr_service.learner.recovery import recover
+from livectr_service.sources import open_source
+from livectr_service.sources.base import Chunk, DeadLetter
+from livectr_service.supervisor import on_stop
+
+log = logging.getLogger(__name__)
+_HEARTBEAT_SECONDS = 0.5
+_BATCH = 2048
+"""Events go through the stages this many at a time, so that they stay in the processor's cache."""
+
+
+def learn(config: Config) -> None:
+    """Learn until a signal says to stop, and leave a checkpoint."""
+    stop, store = threading.Event(), Store(config.store)
+    on_stop(stop.set)
+    with store.writing(patience=5):  # A learner whose supervisor was killed may still be writing its last checkpoint.
+        while not stop.is_set():
+            rollback.carry_out(store)
+            with contextlib.closing(Learner(config, store)) as learner:
+                learner.run(stop)
+            del learner
+
+
+class Learner:
+    """One epoch of learning. The caller is the store's writer."""
+
+    def __init__(self, config: Config, store: Store) -> None:
+        self._store = store
+        self.model, self.ledger, base, self._served = recover(store, config.model)
+        self._source = open_source(config.kafka, config.log, store.folder, self.ledger.position)
+        self._publisher = Publisher(store, config.snapshots, self._source, self.model, self.ledger, base)
+        self._drift = DriftWatch()
+        self._heartbeat_due = self._complaint_due = 0.0
+        settings = self.model.settings
+        size, serving = table_bytes(settings) >> 20, table_bytes(settings, serving=True) >> 20
+        log.info(
+            "Learning %s and serving %s. Tables take %d MiB here, twice while a checkpoint is written, and %d MiB in "
+            "each API worker. The store keeps up to %d checkpoints, each as large as what has been learned",
+            ", ".join(settings.models), settings.serve, size, serving, config.snapshots.keep_hours + 3,
+        )  # fmt: skip
+
+    def run(self, stop: threading.Event) -> None:
+        """Return when told to stop, or asked to roll back."""
+        while not stop.is_set() and not rollback.request_file(self._store).exists():
+            if not self._replaying():
+                self._publisher.tick()
+            self._beat()
+            chunks = self._source.read(0.05)
+            for partition, offsets, values in chunks:
+                for i in range(0, len(values), _BATCH):
+                    self._learn(Chunk(partition, offsets[i : i + _BATCH], values[i : i + _BATCH]))
+            self.ledger.position = self._source.position()
+            lag, waiting_for = self._source.progress()
+            if not chunks and lag and not any(lag.values()) and not waiting_for:
+                self._served = 0  # The log no longer has all that was served.
+        if not self._replaying():
+            self._publisher.tick(final=True)
+        self._beat(stopped=True)
+        if self._publisher.problem:
+            raise LivectrError(
+                f"Stopped, but {self._publisher.problem}. The next start replays from the last checkpoint."
+            )
+        log.info("Stopped with %s events learned", f"{self.model.events_learned:,}")
+
+    def close(self) -> None:
+        self._publisher.close()
+        self._source.close()
+
+    def _replaying(self) -> bool:
+        return self.ledger.records(self.model.events_learned) < self._served
+
+    def _learn(self, chunk: Chunk) -> None:
+        events = self.model.encoder.events(chunk.values)
+        if events.problems:
+            self._set_aside(
+                [
+                    DeadLetter(f"{chunk.partition}:{chunk.offsets[e.index]}", e.reason, str(e), chunk.values[e.index])
+                    for e in events.problems
+                ]
+            )
+        logits = self.model.learn(events.rows, events.targets)[:, self.model.columns[self.model.settings.serve]]
+        if drifts := self._drift.rises(probability(logits), events.targets[:, 0]):
+            log.info("The served model's error has risen, which suggests drift")
+            self.ledger.drifts += drifts
+
+    def _set_aside(self, letters: list[DeadLetter]) -> None:
+        self._source.set_aside(letters)
+        self.ledger.rejected = dict(Counter(self.ledger.rejected) + Counter(letter.reason for letter in letters))
+        if time.monotonic() >= self._complaint_due:
+            self._complaint_due = time.monotonic() + 10
+            total, last = sum(self.ledger.rejected.values()), letters[-1]
+            log.warning("Set aside %s (%s so far): %r", last.origin, f"{total:,}", last.detail)
+
+    def _beat(self, *, stopped: bool = False) -> None:
+        if time.monotonic() < self._heartbeat_due and not stopped:
+            return
+        self._heartbeat_due = time.monotonic() + _HEARTBEAT_SECONDS
+        (lag, waiting_for), publisher = self._source.progress(), self._publisher
+        status = Status(
+            time.time(),
+            "stopped" if stopped else "waiting" if waiting_for else "replaying" if self._replaying() else "learning",
+            publisher.problem or waiting_for,
+            lag,
+            publisher.written,
+            publisher.failures,
+        )
+        # A heartbeat with no checkpoint would make a new store look robbed. One that is not written shows by its age.
+        with contextlib.suppress(OSError):
+            if self._served or publisher.version:
+                status.write(self._store.folder)

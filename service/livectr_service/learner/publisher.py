@@ -1,0 +1,123 @@
+"""Decides when to write updates and checkpoints, and writes them."""
+
+import logging
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from livectr.model import Model
+from livectr.store.folder import Kind, Store, Version
+from livectr.store.snapshot import Snapshot, capture
+from livectr_service.config import SnapshotSettings
+from livectr_service.learner.ledger import Ledger, Written
+from livectr_service.learner.retention import prune
+from livectr_service.sources.base import Position, Source
+
+log = logging.getLogger(__name__)
+_RETRY_SECONDS = 2
+
+
+class Publisher:
+    """Publishes one epoch. A write that fails, as on a full disk, loses nothing and is tried again."""
+
+    def __init__(
+        self,
+        store: Store,
+        settings: SnapshotSettings,
+        source: Source,
+        model: Model,
+        ledger: Ledger,
+        base: Version | None,
+    ) -> None:
+        self._store, self._settings, self._source, self._model, self._ledger = store, settings, source, model, ledger
+        self._durable = (base, ledger.position) if base else None
+        self.version: Version | None = None
+        self._updated = self._checkpointed = ledger.position
+        self._update_due = self._checkpoint_due = 0.0
+        self._writer = ThreadPoolExecutor(1)
+        self._writing: Future[tuple[Version, Position]] | None = None
+        self.written: dict[str, Written] = {}
+        self.failures = 0
+        self._problems: dict[Kind, str] = {}
+
+    @property
+    def problem(self) -> str | None:
+        return next(iter(self._problems.values()), None)
+
+    def tick(self, *, final: bool = False) -> None:
+        """Write what is due or, if `final`, all that is not yet durable."""
+        self._collect(wait=final)
+        now = time.monotonic()
+        checkpoint = not self._writing and (final or now >= self._checkpoint_due)
+        if self.version is None:
+            if checkpoint:
+                self._checkpoint(self._store.new_epoch())
+                self._collect(wait=True)
+            return
+        checkpoint &= self._checkpointed != self._ledger.position
+        if self._updated != self._ledger.position and (final or checkpoint or now >= self._update_due):
+            self._update(self.version.next())
+        if checkpoint and self._updated == self._ledger.position:
+            self._checkpoint(self.version)
+        elif checkpoint:
+            self._checkpoint_due = now + _RETRY_SECONDS
+        self._collect(wait=final)
+
+    def close(self) -> None:
+        self._writer.shutdown()
+
+    def _capture(self, *, whole: bool) -> Snapshot:
+        self._ledger.time = time.time()
+        return capture(self._model, self._ledger.notes(), whole=whole)
+
+    def _write(self, version: Version, kind: Kind, snapshot: Snapshot, started: float) -> int:
+        size = self._store.write(version, kind, snapshot)
+        self.written = self.written | {kind: Written(time.time(), size, time.monotonic() - started)}
+        return size
+
+    def _update(self, version: Version) -> None:
+        started = time.monotonic()
+        try:
+            size = self._write(version, "update", self._capture(whole=False), started)
+        except OSError as error:
+            self._update_due = self._failed("update", error)
+            return
+        for table in self._model.tables.values():
+            table.settle()
+        self._problems.pop("update", None)
+        self.version, self._updated = version, self._ledger.position
+        self._update_due = started + max(self._settings.update_seconds, size / self._settings.write_budget)
+
+    def _checkpoint(self, version: Version) -> None:
+        """Copy the model, and write the copy while learning goes on."""
+        started, snapshot, position = time.monotonic(), self._capture(whole=True), self._ledger.position
+
+        def write() -> tuple[Version, Position]:
+            self._write(version, "checkpoint", snapshot, started)
+            if self._durable:
+                prune(self._store, self._durable[0], self._settings.keep_hours)
+            return version, position
+
+        self._writing = self._writer.submit(write)
+        self._checkpoint_due = started + self._settings.checkpoint_seconds
+
+    def _collect(self, *, wait: bool) -> None:
+        if not self._writing or not (wait or self._writing.done()):
+            return
+        writing, self._writing = self._writing, None
+        try:
+            version, position = writing.result()
+        except OSError as error:
+            self._checkpoint_due = self._failed("checkpoint", error)
+            return
+        self._problems.pop("checkpoint", None)
+        self._source.checkpointed(position, self._durable[1] if self._durable else position)
+        if self.version is None:
+            self.version, self._updated = version, position
+        self._durable, self._checkpointed = (version, position), position
+
+    def _failed(self, kind: Kind, error: OSError) -> float:
+        if kind not in self._problems:
+            log.error("Cannot write the %s, and will keep trying: %s", kind, error)
+        self._problems[kind] = f"cannot write the {kind}: {error}"
+        self.failures += 1
+        return time.monotonic() + _RETRY_SECONDS
