@@ -47,6 +47,10 @@ class UnavailableError(LivectrError):
     """The log cannot take events now. Trying again later may work."""
 
 
+class BacklogError(UnavailableError):
+    """Too many events are waiting for the learner. The log takes more once it has read them."""
+
+
 class Source(Protocol):
     """An ordered, replayable log, opened at a `Position`. One thread uses it."""
 

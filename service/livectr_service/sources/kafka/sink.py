@@ -1,0 +1,25 @@
+"""Producing events to the topic."""
+
+from collections.abc import Sequence
+
+from livectr_service.sources.base import UnavailableError
+from livectr_service.sources.kafka.client import Cluster, Record
+from livectr_service.sources.kafka.writer import Writer
+from livectr_service.sources.settings import KafkaSettings
+
+
+class KafkaSink:
+    """A `Sink` over a topic. An append that fails may have stored some of its records."""
+
+    def __init__(self, settings: KafkaSettings) -> None:
+        self._writer = Writer(Cluster(settings), settings.topic, create=False, idempotent=True)
+
+    def append(self, values: Sequence[bytes]) -> None:
+        if self._writer.write([Record(value) for value in values]):
+            raise UnavailableError(
+                f"Kafka refused an event as too large. The largest of these has {max(map(len, values)):,} bytes, "
+                "and the others may have been stored."
+            )
+
+    def close(self) -> None:
+        self._writer.close()
