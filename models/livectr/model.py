@@ -110,7 +110,7 @@ class Model:
 
 def warm_up(*, serving: bool) -> None:
     """Load or compile the kernels of every learner, so that no request ever waits for the compiler."""
-    tiny = {name: {"bits": 4} for name in LEARNERS}
+    tiny = {name: {"bits": 9} for name in LEARNERS}
     model = Model(ModelSettings.model_validate({"models": list(LEARNERS), **tiny}), serving=serving)
     model.predict(model.encoder.candidates(b"{}", [b"{}"]))
     if not serving:

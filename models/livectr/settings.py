@@ -51,12 +51,13 @@ class Keys(Settings):
 class LearnerSettings(Settings):
     """What every learner can be told."""
 
-    bits: int = Field(default=22, ge=4, le=28)
+    bits: int = Field(default=22, ge=9, le=28)
     """The table has 2^bits slots."""
     optimiser: Optimiser = "variance"
     """How step sizes are chosen: `variance`, `adagrad`, `ftrl` or `sgd`."""
     rate: float | None = Field(default=None, gt=0, le=100)
-    """The starting step size. Each optimiser has its own default."""
+    """The learning rate. Under `variance` it multiplies the default starting variances. Unset, it fits itself to the
+    number of fields."""
     l2: float = Field(default=0, ge=0, le=100)
     """The L2 penalty on the weights that an event touches."""
     l1: float = Field(default=0, ge=0, le=100)
@@ -72,16 +73,16 @@ class LearnerSettings(Settings):
 class FMSettings(LearnerSettings):
     """The settings of a factorisation machine."""
 
-    bits: int = Field(default=20, ge=4, le=28)
+    bits: int = Field(default=20, ge=9, le=28)
     """The table has 2^bits slots."""
-    k: int = Field(default=8, ge=1, le=256)
+    k: int = Field(default=16, ge=1, le=256)
     """The number of latent factors."""
 
 
 class FFMSettings(FMSettings):
     """The settings of a field-aware factorisation machine."""
 
-    bits: int = Field(default=18, ge=4, le=28)
+    bits: int = Field(default=18, ge=9, le=28)
     """The table has 2^bits slots."""
     k: int = Field(default=4, ge=1, le=256)
     """The number of latent factors towards each field."""

@@ -33,7 +33,9 @@ class SnapshotSettings(Settings):
 class Config(BaseSettings, ModelSettings):
     """The settings of the model, and of the service around it."""
 
-    model_config = SettingsConfigDict(env_prefix=PREFIX, env_nested_delimiter="__", env_ignore_empty=True)
+    model_config = SettingsConfigDict(
+        env_prefix=PREFIX, env_nested_delimiter="__", env_ignore_empty=True, hide_input_in_errors=True
+    )
 
     store: Path = Path("livectr-store")
     """The folder of snapshots, and of the embedded log."""

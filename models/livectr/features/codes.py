@@ -4,7 +4,7 @@ from typing import get_args
 
 from livectr.settings import Kind
 
-MAX_BYTES = 1 << 20
+MAX_BYTES = 1_000_000  # What fits in a Kafka record by default.
 MAX_DEPTH = 32
 MAX_FEATURES = 1000
 MAX_WEIGHT = 1e6

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from livectr.compiled import Doubles, Floats
 from livectr.features.rows import Rows
-from livectr.learners.optimisers import PARTS, Steps, pack
+from livectr.learners.optimisers import PARTS, Group, Steps, pack
 from livectr.learners.table import Table
 from livectr.settings import LearnerSettings
 
@@ -20,18 +20,23 @@ class Learner(ABC):
     """
 
     steps: ClassVar[tuple[Steps, ...]]
-    """For the bias, the linear weights and, if there are any, the weights of pairs."""
+    """For the bias, the linear weights and their gains, and then for any weights of pairs and their gains."""
     latent: ClassVar[bool] = False
 
     def __init__(self, settings: Any, seed: int, serving: bool) -> None:
         self.settings, self.seed = settings, seed
         parts = 1 if serving else PARTS[settings.optimiser]
         self.tables = {name: Table((slots, parts, width)) for name, (slots, width) in self.layout(settings).items()}
-        self.arrays: dict[str, NDArray[Any]] = {}
-        """Small state that scoring needs besides the tables."""
-        self.rules = np.array(
-            [pack(settings, steps, bias=i == 0, latent=i == 2 and self.latent) for i, steps in enumerate(self.steps)]
-        )
+        self.arrays: dict[str, NDArray[Any]] = {"age": np.zeros(1, np.int64)}
+        """Small state besides the tables."""
+        groups: tuple[Group, ...] = "bias", "sparse", "gains", "latent" if self.latent else "sparse", "gains"
+        self.rules = np.array([pack(settings, *group) for group in zip(self.steps, groups, strict=False)])
+
+    def older_by(self, rows: Rows) -> int:
+        """Count these events as learned, and return how many came before them."""
+        age: int = self.arrays["age"].item()
+        self.arrays["age"][0] = age + rows.size
+        return age
 
     @classmethod
     def variants(cls) -> int:

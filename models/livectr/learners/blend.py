@@ -14,9 +14,9 @@ from livectr.learners.optimisers import VARIANCE, gradient
 LIMIT = 15.0
 """No logit is further from zero, going in or coming out."""
 
-SHIFT, SCALE, BIAS = 0.1, 0.01, 0.01
+SHIFT, SCALE, BIAS = 0.1, 0.0002, 0.0005
 """Starting variances: of moving weight to one input from the mix, of scaling the mix, and of the bias."""
-FORGETTING = 1e-5
+FORGETTING = 3e-6
 """The share of the starting covariance that each event adds back."""
 
 

@@ -9,15 +9,27 @@ needs no special case.
 import numpy as np
 
 from livectr.compiled import NIL, Doubles, Floats, Ints, inline, kernel
-from livectr.compiled.lanes import first, lanes, load, narrow, repeat, store, total, wide
+from livectr.compiled.lanes import Lanes, first, lanes, load, narrow, repeat, store, total, where, wide
 from livectr.compiled.machine import at, prefetch, put
 from livectr.features.codes import MAX_FEATURES
 from livectr.features.rows import Rows
+from livectr.features.values import LOW
 from livectr.learners.base import Learner
-from livectr.learners.latents import padded, start_rows
-from livectr.learners.linear import PAIRS, Terms, forward_linear, row_ahead, score_context, score_terms, step_linear
+from livectr.learners.latents import any_blank, padded, start_rows
+from livectr.learners.linear import (
+    PAIRS,
+    Terms,
+    features_of,
+    forward_linear,
+    place_of,
+    row_ahead,
+    score_context,
+    score_terms,
+    step_linear,
+)
 from livectr.learners.optimisers import Steps, gradient, rule_for, step, step_size
-from livectr.learners.table import slot_of, stride, touch
+from livectr.learners.table import touch
+from livectr.learners.weights import row_of
 from livectr.settings import FFMSettings
 
 FACTORS = 4
@@ -30,11 +42,11 @@ class FFM(Learner):
 
     steps = (
         Steps(start=(4,), floor=(0.002,)),
-        Steps(start=(0.6,), floor=(0.03,)),
-        Steps(start=(0.3,), floor=(0.01,)),
+        Steps(start=(1.5,), floor=(0.02,), haste=(1.5,)),
+        Steps(start=(0.1,), floor=(0.0001,)),
+        Steps(start=(1.5,), floor=(0.01,), haste=(1.5,)),
     )
     latent = True
-    start_variance = 0.02
 
     def __init__(self, settings: FFMSettings, seed: int, serving: bool) -> None:
         super().__init__(settings, seed, serving)
@@ -42,7 +54,7 @@ class FFM(Learner):
         self._columns: Ints = np.empty(2 * MAX_FEATURES, np.int64)
         width = self.tables["latents"].data.shape[2]
         self._block: Floats = np.empty((len(self.arrays["fields"]), width), np.float32)
-        self._derivatives: Floats = np.empty((0 if serving else MAX_FEATURES, width), np.float32)
+        self._lane_columns: Floats = (np.arange(width) // padded(settings.k, FACTORS)).astype(np.float32)
 
     @classmethod
     def layout(cls, settings: FFMSettings) -> dict[str, tuple[int, int]]:
@@ -56,8 +68,8 @@ class FFM(Learner):
     def learn(self, rows: Rows, targets: Floats, logits: Doubles, column: int) -> None:
         w, v = self.tables.values()
         _learn(
-            *rows, targets, self.rules, w.data, w.touched, v.data, v.touched, self.settings.k, self.start_variance,
-            self.seed, self.arrays["fields"], self._columns, self._block, self._derivatives, logits, column,
+            *rows, targets, self.rules, self.older_by(rows), w.data, w.touched, v.data, v.touched, self.settings.k,
+            self.seed, self.arrays["fields"], self._columns, self._block, self._lane_columns, logits, column,
         )  # fmt: skip
 
 
@@ -79,11 +91,11 @@ def _pairs(v: Floats, fields: Ints, columns: Ints, terms: Terms, context: int) -
     k, z = v.shape[2] // len(fields), lanes(0.0, FACTORS)
     for t in range(terms.start, terms.end):
         own, x = _column(fields, at(terms.keys, t)), at(terms.x, t)
-        row, before = slot_of(v, at(terms.keys, t)) * stride(v), context + t - terms.start
+        row, before = row_of(v, place_of(v, terms, t)), context + t - terms.start
         put(columns, before, own if at(fields, own) else -1)
         for place in range(before if at(fields, own) else 0):
             j, other = (place if place < context else place - context + terms.start), at(columns, place)
-            theirs = slot_of(v, at(terms.keys, j)) * stride(v) + own * k
+            theirs = row_of(v, place_of(v, terms, j)) + own * k
             for f in range(0, k if other >= 0 else 0, FACTORS):
                 z += wide(load(v, row + other * k + f, z) * load(v, theirs + f, z) * (x * at(terms.x, j)))
     pairs: float = total(z)
@@ -95,10 +107,10 @@ def _score(
     starts: Ints, keys: Ints, x: Floats, w: Floats, v: Floats, fields: Ints, columns: Ints, logits: Doubles, column: int
 ) -> None:
     one = lanes(np.float32(0), 1)
-    context = Terms(keys, x, NIL, starts[0])
+    context = features_of(starts, keys, x, NIL - 1)
     shared = score_context(w, context, one) + _pairs(v, fields, columns, context, NIL)
     for e in range(len(starts) - 1):
-        terms = Terms(keys, x, starts[e], starts[e + 1])
+        terms = features_of(starts, keys, x, e)
         store(logits[e], column, shared + score_terms(w, terms, one) + _pairs(v, fields, columns, terms, starts[0]))
 
 
@@ -108,7 +120,7 @@ def _transpose(v: Floats, terms: Terms, columns: Ints, used: int, k: int, block:
         for f in range(0, used * k, WIDTH):
             store(block, a * v.shape[2] + f, lanes(np.float32(0), WIDTH))
     for t in range(terms.start, terms.end):
-        row, x = slot_of(v, at(terms.keys, t)) * stride(v), lanes(at(terms.x, t), FACTORS)
+        row, x = row_of(v, place_of(v, terms, t)), lanes(at(terms.x, t), FACTORS)
         for f in range(0, k, FACTORS):
             out = at(columns, t - terms.start) * k + f
             for a in range(used):
@@ -117,16 +129,24 @@ def _transpose(v: Floats, terms: Terms, columns: Ints, used: int, k: int, block:
 
 
 @inline
-def _derive(v: Floats, terms: Terms, columns: Ints, used: int, k: int, block: Floats, out: Floats) -> None:
-    """Write the derivatives of each feature's row."""
-    _transpose(v, terms, columns, used, k, block)
+def _derivative(v: Floats, row: int, f: int, x: float, own: int, block: Floats, lane_columns: Floats) -> Lanes:
+    """Return dz/dv for the lanes from `f` on of the row of a feature whose field has the column `own`."""
+    towards = load(block, own * v.shape[2] + f, lanes(0, WIDTH))
+    return x * where(load(lane_columns, f, towards) == own, towards - load(v, row + f, towards) * x, towards)
+
+
+@inline
+def _find_columns(fields: Ints, terms: Terms, columns: Ints, claim: bool) -> tuple[int, bool]:
+    """Write each feature's column. Return how many columns they reach, and whether all were in use already."""
+    used, known = 0, True
     for t in range(terms.start, terms.end):
-        x, own, i = at(terms.x, t), at(columns, t - terms.start), (t - terms.start) * v.shape[2]
-        for f in range(0, used * k, WIDTH):
-            store(out, i + f, load(block, own * v.shape[2] + f, lanes(0, WIDTH)) * x)
-        for f in range(own * k, own * k + k, FACTORS):
-            itself = load(v, slot_of(v, at(terms.keys, t)) * stride(v) + f, lanes(0, FACTORS)) * x
-            store(out, i + f, (load(block, own * v.shape[2] + f, itself) - itself) * x)
+        own = _column(fields, at(terms.keys, t))
+        known &= at(fields, own) != 0
+        if claim and not at(fields, own):
+            put(fields, own, at(terms.keys, t) >> 32 << 1 | 1)
+        put(columns, t - terms.start, own)
+        used = max(used, own + 4 & ~3)
+    return used, known
 
 
 @kernel
@@ -136,50 +156,51 @@ def _learn(
     x: Floats,
     targets: Floats,
     rules: Floats,
+    age: int,
     w: Floats,
     w_touched: Ints,
     v: Floats,
     v_touched: Ints,
     factors: int,
-    variance: float,
     seed: int,
     fields: Ints,
     columns: Ints,
     block: Floats,
-    derivatives: Floats,
+    lane_columns: Floats,
     logits: Doubles,
     column: int,
 ) -> None:
     like, k = lanes(np.float32(0), WIDTH), v.shape[2] // len(fields)
     for e in range(len(starts) - 1):
-        terms = Terms(keys, x, starts[e], starts[e + 1])
-        rule, linear, spread = forward_linear(rules, w, terms, lanes(np.float32(0), 1))
-        store(logits[e], column, linear + _pairs(v, fields, columns, terms, NIL))
-        start_rows(v, terms, factors, k, variance, seed)
-        used = 0
-        for t in range(terms.start, terms.end):
-            own = _column(fields, at(keys, t))
-            put(fields, own, at(fields, own) or at(keys, t) >> 32 << 1 | 1)
-            put(columns, t - terms.start, own)
-            used = max(used, own + 4 & ~3)
-        _derive(v, terms, columns, used, k, block, derivatives)
+        terms = features_of(starts, keys, x, e)
+        rule, linear, spread = forward_linear(rules, w, terms, age + e, lanes(np.float32(0), 1))
+        used, known = _find_columns(fields, terms, columns, NIL != 0)
+        familiar = known and not any_blank(v, terms)
+        if not familiar:
+            store(logits[e], column, linear + _pairs(v, fields, columns, terms, NIL))
+            start_rows(v, terms, factors, k, seed)
+            used, _ = _find_columns(fields, terms, columns, NIL == 0)
+        _transpose(v, terms, columns, used, k, block)
 
         latent_rule = rule_for(rules[PAIRS], terms.end - terms.start, like)
         twice = latent_spread = like  # Each pair is in the derivatives of two rows.
         for t in range(terms.start, terms.end):
-            row = slot_of(v, at(keys, t)) * stride(v)
+            row, ahead = row_of(v, place_of(v, terms, t)), row_ahead(v, terms, t)
             for f in range(0, used * k, WIDTH):
-                d = load(derivatives, (t - terms.start) * v.shape[2] + f, like)
+                prefetch(v, ahead + f + v.shape[2])
+                d = _derivative(v, row, f, at(x, t), at(columns, t - terms.start), block, lane_columns)
                 twice += load(v, row + f, d) * d
                 latent_spread += step_size(latent_rule, v, row + f) * (d * d)
-        g, h = gradient(rule.kind, narrow(linear) + total(twice) / 2, spread + total(latent_spread), targets, e)
+        z = linear + total(twice) / 2
+        if familiar:
+            store(logits[e], column, z)
+        g, h = gradient(rule.values.kind, narrow(z), spread + total(latent_spread), targets, e)
 
         step_linear(rules, rule, w, w_touched, terms, g, h)
         for t in range(terms.start, terms.end):
-            slot, ahead = slot_of(v, at(keys, t)), row_ahead(v, terms, t)
+            row, ahead = row_of(v, place_of(v, terms, t)), row_ahead(v, terms, t)
             for f in range(0, used * k, WIDTH):
                 prefetch(v, ahead + f)
-                prefetch(v, ahead + f + v.shape[2])
-                d = load(derivatives, (t - terms.start) * v.shape[2] + f, like)
-                step(latent_rule, v, slot * stride(v) + f, d, repeat(total(g), d), repeat(total(h), d))
-            touch(v_touched, slot)
+                d = _derivative(v, row, f, at(x, t), at(columns, t - terms.start), block, lane_columns)
+                step(latent_rule, v, row + f, d, repeat(total(g), d), repeat(total(h), d))
+            touch(v_touched, place_of(v, terms, t) & LOW)

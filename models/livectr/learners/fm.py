@@ -11,10 +11,20 @@ from livectr.compiled.lanes import Lanes, lanes, load, narrow, repeat, store, to
 from livectr.compiled.machine import at, prefetch
 from livectr.features.rows import Rows
 from livectr.learners.base import Learner
-from livectr.learners.latents import padded, start_rows
-from livectr.learners.linear import PAIRS, Terms, forward_linear, row_ahead, score_context, score_terms, step_linear
-from livectr.learners.optimisers import Steps, gradient, rule_for, step, step_size
-from livectr.learners.table import slot_of, stride, touch
+from livectr.learners.latents import any_blank, padded, start_rows
+from livectr.learners.linear import (
+    PAIRS,
+    Terms,
+    features_of,
+    forward_linear,
+    place_of,
+    row_ahead,
+    score_context,
+    score_terms,
+    step_linear,
+)
+from livectr.learners.optimisers import Steps, gradient
+from livectr.learners.weights import rules_for, spread_of, step_weight, weight
 from livectr.settings import FMSettings
 
 WIDTH = 8
@@ -26,11 +36,12 @@ class FM(Learner):
 
     steps = (
         Steps(start=(4,), floor=(0.002,)),
-        Steps(start=(0.6,), floor=(0.03,)),
-        Steps(start=(0.3,), floor=(0.01,)),
+        Steps(start=(1.5,), floor=(0.02,), haste=(1.5,)),
+        Steps(start=(0.1,), floor=(0.0001,)),
+        Steps(start=(0.8,), floor=(0.005,), haste=(1.3,)),
+        Steps(start=(1,), floor=(0.001,)),
     )
     latent = True
-    start_variance = 0.02
 
     def __init__(self, settings: FMSettings, seed: int, serving: bool) -> None:
         super().__init__(settings, seed, serving)
@@ -45,8 +56,21 @@ class FM(Learner):
 
     def learn(self, rows: Rows, targets: Floats, logits: Doubles, column: int) -> None:
         w, v = self.tables.values()
-        start = self.settings.k, self.start_variance, self.seed
-        _learn(*rows, targets, self.rules, w.data, w.touched, v.data, v.touched, *start, self._sums, logits, column)
+        start = self.settings.k, self.seed
+        _learn(
+            *rows,
+            targets,
+            self.rules,
+            self.older_by(rows),
+            w.data,
+            w.touched,
+            v.data,
+            v.touched,
+            *start,
+            self._sums,
+            logits,
+            column,
+        )
 
 
 @inline
@@ -54,7 +78,7 @@ def _sums(v: Floats, f: int, terms: Terms) -> tuple[Lanes, Lanes]:
     """Return sum_i v_if x_i and the sum of their squares, for the factors from `f` on."""
     sums = squares = lanes(0.0, WIDTH)
     for t in range(terms.start, terms.end):
-        vx = wide(load(v, slot_of(v, at(terms.keys, t)) * stride(v) + f, sums) * at(terms.x, t))
+        vx = wide(weight(v, place_of(v, terms, t), f, sums) * at(terms.x, t))
         sums, squares = sums + vx, squares + vx * vx
     return sums, squares
 
@@ -76,20 +100,20 @@ def _forward(v: Floats, terms: Terms, out: Floats) -> float:
 
 
 @inline
-def _derivative(v: Floats, i: int, x: float, sums: Lanes) -> Lanes:
-    return x * (sums - load(v, i, sums) * x)
+def _derivative(v: Floats, place: int, f: int, x: float, sums: Lanes) -> Lanes:
+    return x * (sums - weight(v, place, f, sums) * x)
 
 
 @kernel
 def _score(starts: Ints, keys: Ints, x: Floats, w: Floats, v: Floats, logits: Doubles, column: int) -> None:
-    one, context = lanes(np.float32(0), 1), Terms(keys, x, NIL, starts[0])
+    one, context = lanes(np.float32(0), 1), features_of(starts, keys, x, NIL - 1)
     shared = score_context(w, context, one)
     for e in range(len(starts) - 1):
-        store(logits[e], column, shared + score_terms(w, Terms(keys, x, starts[e], starts[e + 1]), one))
+        store(logits[e], column, shared + score_terms(w, features_of(starts, keys, x, e), one))
     for f in range(0, v.shape[2], WIDTH):
         shared_sums, shared_squares = _sums(v, f, context)
         for e in range(len(starts) - 1):
-            sums, squares = _sums(v, f, Terms(keys, x, starts[e], starts[e + 1]))
+            sums, squares = _sums(v, f, features_of(starts, keys, x, e))
             logits[e, column] += _pairs(shared_sums + sums, shared_squares + squares)
 
 
@@ -100,12 +124,12 @@ def _learn(
     x: Floats,
     targets: Floats,
     rules: Floats,
+    age: int,
     w: Floats,
     w_touched: Ints,
     v: Floats,
     v_touched: Ints,
     k: int,
-    variance: float,
     seed: int,
     sums: Floats,
     logits: Doubles,
@@ -113,26 +137,26 @@ def _learn(
 ) -> None:
     like = lanes(np.float32(0), WIDTH)
     for e in range(len(starts) - 1):
-        terms = Terms(keys, x, starts[e], starts[e + 1])
-        rule, linear, spread = forward_linear(rules, w, terms, lanes(np.float32(0), 1))
+        terms = features_of(starts, keys, x, e)
+        rule, linear, spread = forward_linear(rules, w, terms, age + e, lanes(np.float32(0), 1))
         z = linear + _forward(v, terms, sums)
         store(logits[e], column, z)
-        if start_rows(v, terms, k, v.shape[2], variance, seed):
+        if any_blank(v, terms):
+            start_rows(v, terms, k, v.shape[2], seed)
             z = linear + _forward(v, terms, sums)
 
-        latent_rule, latent_spread = rule_for(rules[PAIRS], terms.end - terms.start, like), like
+        latent_rule, latent_spread = rules_for(rules, PAIRS, terms.end - terms.start, age + e, like), like
         for f in range(0, v.shape[2], WIDTH):
             for t in range(terms.start, terms.end):
-                i = slot_of(v, at(keys, t)) * stride(v) + f
-                d = _derivative(v, i, at(x, t), load(sums, f, like))
-                latent_spread += step_size(latent_rule, v, i) * (d * d)
-        g, h = gradient(rule.kind, narrow(z), spread + total(latent_spread), targets, e)
+                d = _derivative(v, place_of(v, terms, t), f, at(x, t), load(sums, f, like))
+                latent_spread += spread_of(latent_rule, v, place_of(v, terms, t), f, d)
+        g, h = gradient(rule.values.kind, narrow(z), spread + total(latent_spread), targets, e)
 
         step_linear(rules, rule, w, w_touched, terms, g, h)
         for f in range(0, v.shape[2], WIDTH):
             for t in range(terms.start, terms.end):
                 prefetch(v, row_ahead(v, terms, t) + 2 * f)
-                slot = slot_of(v, at(keys, t))
-                d = _derivative(v, slot * stride(v) + f, at(x, t), load(sums, f, like))
-                step(latent_rule, v, slot * stride(v) + f, d, repeat(total(g), d), repeat(total(h), d))
-                touch(v_touched, slot)
+                d = _derivative(v, place_of(v, terms, t), f, at(x, t), load(sums, f, like))
+                step_weight(
+                    latent_rule, v, v_touched, place_of(v, terms, t), f, d, repeat(total(g), d), repeat(total(h), d)
+                )

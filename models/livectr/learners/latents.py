@@ -4,10 +4,14 @@ import math
 
 from livectr.compiled import Floats, inline, outline
 from livectr.compiled.lanes import first, lanes, load
-from livectr.compiled.machine import at, put
+from livectr.compiled.machine import put
 from livectr.features.text import mix
-from livectr.learners.linear import Terms
-from livectr.learners.table import slot_of, stride
+from livectr.features.values import LOW
+from livectr.learners.linear import Terms, place_of
+from livectr.learners.table import stride
+
+_VARIANCE = 0.015
+"""Shared among the features and the factors, so that the pairs start near zero for any number of either."""
 
 
 def padded(count: int, width: int) -> int:
@@ -16,20 +20,26 @@ def padded(count: int, width: int) -> int:
 
 
 @inline
-def start_rows(v: Floats, terms: Terms, k: int, period: int, variance: float, seed: int) -> bool:
-    """Fill each row that has never been learned, in the first `k` of every `period` lanes. Say if there was one."""
+def _is_blank(v: Floats, slot: int) -> bool:
+    blank: bool = first(load(v, slot * stride(v), lanes(0, 4)) != 0) == 4
+    return blank
+
+
+@inline
+def any_blank(v: Floats, terms: Terms) -> bool:
+    """Say whether a feature has never been learned."""
     found = False
     for t in range(terms.start, terms.end):
-        slot = slot_of(v, at(terms.keys, t))
-        if first(load(v, slot * stride(v), lanes(0, 4)) != 0) == 4:
-            _fill(v, slot, k, period, math.sqrt(3 * variance / ((terms.end - terms.start) * math.sqrt(k))), seed)
-            found = True
+        found |= _is_blank(v, place_of(v, terms, t) & LOW)
     return found
 
 
 @outline
-def _fill(v: Floats, slot: int, k: int, period: int, limit: float, seed: int) -> None:
-    row = mix(seed, slot)
-    for start in range(0, v.shape[2], period):
-        for factor in range(start, start + k):
-            put(v, slot * stride(v) + factor, mix(row, factor) * (limit / 2**63))
+def start_rows(v: Floats, terms: Terms, k: int, period: int, seed: int) -> None:
+    """Fill each row that has never been learned, in the first `k` of every `period` lanes."""
+    limit = math.sqrt(3 * _VARIANCE / ((terms.end - terms.start) * math.sqrt(k)))
+    for t in range(terms.start, terms.end):
+        slot = place_of(v, terms, t) & LOW
+        for start in range(0, v.shape[2] if _is_blank(v, slot) else 0, period):
+            for factor in range(start, start + k):
+                put(v, slot * stride(v) + factor, mix(mix(seed, slot), factor) * (limit / 2**63))

@@ -2,14 +2,25 @@
 
 from typing import NamedTuple
 
-from livectr.compiled import Floats, Ints, inline
+from livectr.compiled import NIL, Floats, Ints, inline
 from livectr.compiled.lanes import Lanes, load, repeat, wide
 from livectr.compiled.machine import at, prefetch
-from livectr.learners.optimisers import Rule, frozen, rule_for, step, step_size
-from livectr.learners.table import slot_of, stride, touch
+from livectr.learners.optimisers import rule_for, step, step_size
+from livectr.learners.table import touch
+from livectr.learners.weights import (
+    Rules,
+    are_usual,
+    as_usual,
+    locate,
+    row_of,
+    rules_for,
+    spread_of,
+    step_weight,
+    weight,
+)
 
-BIAS, LINEAR, PAIRS = range(3)
-"""The groups of weights, as indices into a learner's packed rules."""
+BIAS, LINEAR, PAIRS = 0, 1, 3
+"""The groups of weights, as indices into a learner's packed rules. The last two are each followed by their gains."""
 
 
 class Terms(NamedTuple):
@@ -19,41 +30,72 @@ class Terms(NamedTuple):
     x: Floats
     start: int
     end: int
+    located: bool
+    """Whether the keys have been turned into places already."""
 
 
 @inline
-def dot(rule: Rule, table: Floats, terms: Terms) -> tuple[Lanes, Lanes]:
-    """Return sum w x, in float64 so that the order of the terms hardly matters, and the spread."""
-    spread = repeat(0, rule.rate)
-    z = wide(spread)
-    for t in range(terms.start, terms.end):
-        i, x = slot_of(table, at(terms.keys, t)) * stride(table), at(terms.x, t)
-        z += wide(load(table, i, spread) * x)
-        spread += step_size(rule, table, i) * (x * x)
-    return z, spread
+def features_of(starts: Ints, keys: Ints, x: Floats, e: int) -> Terms:
+    """Return event `e`'s features. Event -1 is the context that all share."""
+    return Terms(keys, x, starts[e] if e >= 0 else 0, starts[e + 1], NIL != 0)
 
 
 @inline
-def descend(rule: Rule, table: Floats, touched: Ints, terms: Terms, g: Lanes, h: Lanes) -> None:
-    """Step each term's weight, and meanwhile fetch the rows of the terms that follow."""
-    for t in range(terms.start, terms.end):
-        prefetch(table, row_ahead(table, terms, t))
-        slot = slot_of(table, at(terms.keys, t))
-        step(rule, table, slot * stride(table), repeat(at(terms.x, t), g), g, h)
-        touch(touched, slot)
+def place_of(table: Floats, terms: Terms, t: int) -> int:
+    place: int = at(terms.keys, t) if terms.located else locate(table, at(terms.keys, t))
+    return place
 
 
 @inline
 def row_ahead(table: Floats, terms: Terms, t: int) -> int:
-    """Return the flat index of the row that is about one event further on than term `t`."""
-    return slot_of(table, at(terms.keys, min(t + max(terms.end - terms.start, 32), len(terms.keys) - 1))) * stride(
-        table
-    )
+    """Return the flat index of the row about one event after term `t`'s, to prefetch."""
+    return row_of(table, place_of(table, terms, min(t + max(terms.end - terms.start, 32), len(terms.keys) - 1)))
+
+
+@inline
+def _term(table: Floats, terms: Terms, t: int, like: Lanes) -> Lanes:
+    """Return w x, in float64 so that the order of a sum of them hardly matters."""
+    return wide(weight(table, place_of(table, terms, t), NIL, like) * at(terms.x, t))
 
 
 @inline
 def score_terms(table: Floats, terms: Terms, like: Lanes) -> Lanes:
-    return dot(frozen(like), table, terms)[0]
+    z = wide(like)
+    for t in range(terms.start, terms.end):
+        prefetch(table, row_of(table, place_of(table, terms, min(t + 64, len(terms.keys) - 1))))
+        z += _term(table, terms, t, like)
+    return z
+
+
+@inline
+def dot(rules: Rules, table: Floats, terms: Terms, like: Lanes) -> tuple[Lanes, Lanes]:
+    """Return sum w x, and its spread."""
+    return _dot(as_usual(rules), table, terms, like) if are_usual(rules) else _dot(rules, table, terms, like)
+
+
+@inline
+def _dot(rules: Rules, table: Floats, terms: Terms, like: Lanes) -> tuple[Lanes, Lanes]:
+    z, spread = wide(like), like
+    for t in range(terms.start, terms.end):
+        z += _term(table, terms, t, like)
+        spread += spread_of(rules, table, place_of(table, terms, t), NIL, repeat(at(terms.x, t), like))
+    return z, spread
+
+
+@inline
+def descend(rules: Rules, table: Floats, touched: Ints, terms: Terms, g: Lanes, h: Lanes) -> None:
+    """Step each term's weight, and meanwhile fetch the next event's rows."""
+    if are_usual(rules):
+        _descend(as_usual(rules), table, touched, terms, g, h)
+    else:
+        _descend(rules, table, touched, terms, g, h)
+
+
+@inline
+def _descend(rules: Rules, table: Floats, touched: Ints, terms: Terms, g: Lanes, h: Lanes) -> None:
+    for t in range(terms.start, terms.end):
+        prefetch(table, row_ahead(table, terms, t))
+        step_weight(rules, table, touched, place_of(table, terms, t), NIL, repeat(at(terms.x, t), g), g, h)
 
 
 @inline
@@ -63,15 +105,15 @@ def score_context(table: Floats, context: Terms, like: Lanes) -> Lanes:
 
 
 @inline
-def forward_linear(rules: Floats, table: Floats, terms: Terms, like: Lanes) -> tuple[Rule, Lanes, Lanes]:
-    """Return the linear weights' rule, w0 + sum w x, and its spread."""
-    rule = rule_for(rules[LINEAR], terms.end - terms.start, like)
-    z, spread = dot(rule, table, terms)
-    return rule, wide(load(table, 0, like)) + z, step_size(rule_for(rules[BIAS], 1, like), table, 0) + spread
+def forward_linear(packed: Floats, table: Floats, terms: Terms, age: int, like: Lanes) -> tuple[Rules, Lanes, Lanes]:
+    """Return the linear weights' rules, w0 + sum w x, and its spread."""
+    rules = rules_for(packed, LINEAR, terms.end - terms.start, age, like)
+    z, spread = dot(rules, table, terms, like)
+    return rules, wide(load(table, 0, like)) + z, step_size(rule_for(packed[BIAS], 1, like), table, NIL) + spread
 
 
 @inline
-def step_linear(rules: Floats, rule: Rule, table: Floats, touched: Ints, terms: Terms, g: Lanes, h: Lanes) -> None:
-    step(rule_for(rules[BIAS], 1, g), table, 0, repeat(1, g), g, h)
-    touch(touched, 0)
-    descend(rule, table, touched, terms, g, h)
+def step_linear(packed: Floats, rules: Rules, table: Floats, touched: Ints, terms: Terms, g: Lanes, h: Lanes) -> None:
+    step(rule_for(packed[BIAS], 1, g), table, NIL, repeat(1, g), g, h)
+    touch(touched, NIL)
+    descend(rules, table, touched, terms, g, h)

@@ -6,7 +6,7 @@ from livectr.compiled import NIL, Doubles, Floats, Ints, kernel
 from livectr.compiled.lanes import lanes, narrow, store
 from livectr.features.rows import Rows
 from livectr.learners.base import Learner
-from livectr.learners.linear import Terms, forward_linear, score_context, score_terms, step_linear
+from livectr.learners.linear import features_of, forward_linear, score_context, score_terms, step_linear
 from livectr.learners.optimisers import Steps, gradient
 from livectr.settings import LearnerSettings
 
@@ -16,9 +16,11 @@ VARIANTS = 4
 class LR(Learner):
     """One weight for each feature."""
 
+    # The variants: cautious, steady, hasty (for fields that say the same thing) and quick to forget.
     steps = (
-        Steps(start=(4, 4, 4, 4), floor=(0.002, 0.0002, 0.002, 0.05)),
-        Steps(start=(0.6, 2, 12, 2), floor=(0.03, 0.002, 0.01, 0.5)),
+        Steps(start=(4, 4, 4, 4), floor=(0.002, 0.0002, 0.0002, 0.03)),
+        Steps(start=(1.5, 1.5, 3, 2), floor=(0.02, 0.002, 0.002, 0.4), haste=(1.5, 1, 5, 1)),
+        Steps(start=(0.1,), floor=(0.0001,)),
     )
 
     @classmethod
@@ -30,15 +32,15 @@ class LR(Learner):
 
     def learn(self, rows: Rows, targets: Floats, logits: Doubles, column: int) -> None:
         w = self.tables["linear"]
-        _learn(*rows, targets, self.rules, w.data, w.touched, logits, column)
+        _learn(*rows, targets, self.rules, self.older_by(rows), w.data, w.touched, logits, column)
 
 
 @kernel
 def _score(starts: Ints, keys: Ints, x: Floats, w: Floats, logits: Doubles, column: int) -> None:
     like = lanes(np.float32(0), VARIANTS)
-    context = score_context(w, Terms(keys, x, NIL, starts[0]), like)
+    context = score_context(w, features_of(starts, keys, x, NIL - 1), like)
     for e in range(len(starts) - 1):
-        store(logits[e], column, context + score_terms(w, Terms(keys, x, starts[e], starts[e + 1]), like))
+        store(logits[e], column, context + score_terms(w, features_of(starts, keys, x, e), like))
 
 
 @kernel
@@ -48,14 +50,15 @@ def _learn(
     x: Floats,
     targets: Floats,
     rules: Floats,
+    age: int,
     w: Floats,
     touched: Ints,
     logits: Doubles,
     column: int,
 ) -> None:
     for e in range(len(starts) - 1):
-        terms = Terms(keys, x, starts[e], starts[e + 1])
-        rule, z, spread = forward_linear(rules, w, terms, lanes(np.float32(0), VARIANTS))
+        terms = features_of(starts, keys, x, e)
+        rule, z, spread = forward_linear(rules, w, terms, age + e, lanes(np.float32(0), VARIANTS))
         store(logits[e], column, z)
-        g, h = gradient(rule.kind, narrow(z), spread, targets, e)
+        g, h = gradient(rule.values.kind, narrow(z), spread, targets, e)
         step_linear(rules, rule, w, touched, terms, g, h)

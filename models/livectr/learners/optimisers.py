@@ -16,14 +16,15 @@ No step size falls below a floor, so a model never stops following change.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple, cast, get_args
+from typing import Literal, NamedTuple, cast, get_args
 
 import numpy as np
 
-from livectr.compiled import Floats, inline
+from livectr.compiled import NIL, Floats, inline
 from livectr.compiled.lanes import Lanes, exp, larger, load, magnitude, smaller, sqrt, store, where
 from livectr.settings import LearnerSettings, Optimiser
 
+Group = Literal["bias", "sparse", "latent", "gains"]
 VARIANCE, ADAGRAD, FTRL, SGD = range(4)
 PARTS: dict[Optimiser, int] = {"variance": 2, "adagrad": 2, "ftrl": 3, "sgd": 1}
 """How many numbers each keeps for a weight, with the weight itself."""
@@ -32,7 +33,7 @@ MAX_MOVE = 2.0
 """One event moves its own logit by no more than this, and by no more than `MAX_DEVIATIONS` times sqrt(V)."""
 MAX_DEVIATIONS = 3.0
 
-_RATE, _FLOOR, _OTHERS = range(3)
+_RATE, _FLOOR, _HASTE, _OTHERS = range(4)
 _WIDEST = 16
 _NO_PENALTY = cast(float, np.float32(0))
 
@@ -45,6 +46,8 @@ class Steps(NamedTuple):
 
     start: Sequence[float]
     floor: Sequence[float]
+    haste: Sequence[float] = (1,)
+    """How much faster than alone a variance shrinks. Features that come together would each learn the same lesson."""
 
 
 class Rule(NamedTuple):
@@ -53,21 +56,24 @@ class Rule(NamedTuple):
     kind: int
     rate: Lanes
     floor: Lanes
+    haste: Lanes
     l1: float
     l2: float
 
 
-def pack(settings: LearnerSettings, steps: Steps, *, bias: bool = False, latent: bool = False) -> Floats:
-    """Lay out a group's settings for `rule_for`. The bias has no penalty, and latents must never rest at zero."""
-    optimiser = "adagrad" if settings.optimiser == "ftrl" and (latent or bias) else settings.optimiser
+def pack(settings: LearnerSettings, steps: Steps, group: Group) -> Floats:
+    """Lay out a group's settings for `rule_for`. FTRL is for sparse weights: latents at zero would never move."""
+    optimiser = "adagrad" if settings.optimiser == "ftrl" and group != "sparse" else settings.optimiser
     start, floor = np.array(steps.start), np.array(steps.floor)
-    shared = settings.rate is None or optimiser == "variance"
-    if settings.rate is None:
-        start = {"variance": start, "sgd": 4 * floor}.get(optimiser, 2 * np.sqrt(start))
-    elif not (bias and optimiser == "variance"):
+    if optimiser == "variance":
+        start = start * (settings.rate if settings.rate and group in ("sparse", "latent") else 1)
+    elif settings.rate:
         start = start * settings.rate / start[0]
-    others = get_args(Optimiser).index(optimiser), shared, settings.l1, 0 if bias else settings.l2
-    return np.array([np.resize(row, _WIDEST) for row in (start, floor, others)], np.float32)
+    else:
+        start = 4 * floor if optimiser == "sgd" else 2 * np.sqrt(start)
+    shared = settings.rate is None or optimiser == "variance"
+    others = get_args(Optimiser).index(optimiser), shared, settings.l1, 0 if group == "bias" else settings.l2
+    return np.array([np.resize(row, _WIDEST) for row in (start, floor, steps.haste, others)], np.float32)
 
 
 @inline
@@ -75,13 +81,13 @@ def rule_for(packed: Floats, terms: int, like: Lanes) -> Rule:
     share = 1 / max(terms, 1)
     rate = load(packed, _RATE * _WIDEST, like) * (share if packed[_OTHERS, 1] else 1.0)
     floor = smaller(load(packed, _FLOOR * _WIDEST, like) * share, rate)
-    return Rule(int(packed[_OTHERS, 0]), rate, floor, packed[_OTHERS, 2], packed[_OTHERS, 3])
+    haste = load(packed, _HASTE * _WIDEST, like)
+    return Rule(int(packed[_OTHERS, 0]), rate, floor, haste, packed[_OTHERS, 2], packed[_OTHERS, 3])
 
 
 @inline
-def frozen(like: Lanes) -> Rule:
-    """Return a rule that reads no state, for scoring."""
-    return Rule(SGD, like, like, _NO_PENALTY, _NO_PENALTY)
+def usual(rule: Rule) -> Rule:
+    return Rule(NIL + VARIANCE, rule.rate, rule.floor, rule.haste, rule.l1, _NO_PENALTY)
 
 
 @inline
@@ -115,7 +121,7 @@ def step(rule: Rule, table: Floats, i: int, d: Lanes, g: Lanes, h: Lanes) -> Non
     state = i + table.shape[2]
     w, s = load(table, i, d), step_size(rule, table, i)
     if rule.kind == VARIANCE:
-        store(table, state, larger(s - (s * d) * (s * d) * h, rule.floor))
+        store(table, state, larger(s - (s * d) * (s * d) * (rule.haste * h), rule.floor))
     elif rule.kind != SGD:
         squares = load(table, state, d) + (g * d) * (g * d)
         store(table, state, squares)

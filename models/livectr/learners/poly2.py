@@ -10,21 +10,24 @@ from livectr.compiled.lanes import lanes, load, narrow, store
 from livectr.compiled.machine import at
 from livectr.features.codes import MAX_FEATURES
 from livectr.features.rows import OVERRUN, Rows
+from livectr.features.values import LOW
 from livectr.learners.base import Learner
 from livectr.learners.linear import (
     PAIRS,
     Terms,
     descend,
     dot,
+    features_of,
     forward_linear,
     score_context,
     score_terms,
     step_linear,
 )
-from livectr.learners.optimisers import Steps, gradient, rule_for
+from livectr.learners.optimisers import Steps, gradient
+from livectr.learners.weights import locate, rules_for
 from livectr.settings import LearnerSettings
 
-VARIANTS = 4
+VARIANTS = 2
 _RUN = 16384
 """Pairs are written out about this many at a time, so that the next event's can be fetched early."""
 
@@ -32,10 +35,13 @@ _RUN = 16384
 class Poly2(Learner):
     """One weight for each feature, and one for each pair of features."""
 
+    # The variants: cautious and bold.
     steps = (
-        Steps(start=(4, 4, 4, 4), floor=(0.002, 0.0002, 0.002, 0.05)),
-        Steps(start=(0.6, 1, 4, 2), floor=(0.02, 0.002, 0.005, 0.3)),
-        Steps(start=(0.3, 1.5, 20, 2), floor=(0.02, 0.002, 0.01, 0.5)),
+        Steps(start=(4, 4), floor=(0.002, 0.002)),
+        Steps(start=(1, 1), floor=(0.02, 0.01), haste=(2, 1)),
+        Steps(start=(0.1,), floor=(0.0001,)),
+        Steps(start=(0.3, 1), floor=(0.01, 0.03), haste=(4, 1)),
+        Steps(start=(1, 0.5), floor=(0.001,)),
     )
 
     def __init__(self, settings: LearnerSettings, seed: int, serving: bool) -> None:
@@ -52,27 +58,45 @@ class Poly2(Learner):
 
     def learn(self, rows: Rows, targets: Floats, logits: Doubles, column: int) -> None:
         w, ww = self.tables.values()
-        _learn(*rows, targets, self.rules, w.data, w.touched, ww.data, ww.touched, *self._pairs, logits, column)
+        _learn(
+            *rows,
+            targets,
+            self.rules,
+            self.older_by(rows),
+            w.data,
+            w.touched,
+            ww.data,
+            ww.touched,
+            *self._pairs,
+            logits,
+            column,
+        )
 
 
 @inline
-def _pair_with(terms: Terms, i: int, start: int, end: int, keys: Ints, x: Floats, n: int) -> int:
-    """Pair feature `i` with a span of others, at `n`. A pair's key is a product, so either order gives the same."""
-    key, value = at(terms.keys, i) | 1, at(terms.x, i)
+def _pair_with(ww: Floats, terms: Terms, i: int, start: int, end: int, keys: Ints, x: Floats, n: int) -> int:
+    """Pair feature `i` with a span of others, at `n`.
+
+    Each half of a pair's key, the one for its fields and the one for its values, comes from a product, so either
+    order gives the same.
+    """
+    key, value = at(terms.keys, i), at(terms.x, i)
     for j in range(start, end, OVERRUN):
-        store(keys, n + j - start, (load(terms.keys, j, lanes(0, OVERRUN)) | 1) * key >> 32)
+        others = load(terms.keys, j, lanes(0, OVERRUN))
+        fields, values = (others >> 32 | 1) * (key >> 32 << 16 | 1 << 16), (others | 1) * (key | 1) >> 32
+        store(keys, n + j - start, locate(ww, fields & ~LOW | values & LOW))
         store(x, n + j - start, load(terms.x, j, lanes(0, OVERRUN)) * value)
     return n + end - start
 
 
 @inline
-def _expand(terms: Terms, context: int, keys: Ints, x: Floats, n: int) -> Terms:
+def _expand(ww: Floats, terms: Terms, context: int, keys: Ints, x: Floats, n: int) -> Terms:
     """Write out, at `n`, the pairs within `terms` and between them and the first `context` features."""
     start = n
     for i in range(terms.start, terms.end):
-        n = _pair_with(terms, i, 0, context, keys, x, n)
-        n = _pair_with(terms, i, terms.start, i, keys, x, n)
-    return Terms(keys, x, start, n)
+        n = _pair_with(ww, terms, i, 0, context, keys, x, n)
+        n = _pair_with(ww, terms, i, terms.start, i, keys, x, n)
+    return Terms(keys, x, start, n, NIL == 0)
 
 
 @kernel
@@ -80,11 +104,11 @@ def _score(
     starts: Ints, keys: Ints, x: Floats, w: Floats, ww: Floats, pk: Ints, px: Floats, logits: Doubles, column: int
 ) -> None:
     like = lanes(np.float32(0), VARIANTS)
-    terms = Terms(keys, x, NIL, starts[0])
-    context = score_context(w, terms, like) + score_terms(ww, _expand(terms, NIL, pk, px, NIL), like)
+    terms = features_of(starts, keys, x, NIL - 1)
+    context = score_context(w, terms, like) + score_terms(ww, _expand(ww, terms, NIL, pk, px, NIL), like)
     for e in range(len(starts) - 1):
-        terms = Terms(keys, x, starts[e], starts[e + 1])
-        z = score_terms(w, terms, like) + score_terms(ww, _expand(terms, starts[0], pk, px, NIL), like)
+        terms = features_of(starts, keys, x, e)
+        z = score_terms(w, terms, like) + score_terms(ww, _expand(ww, terms, starts[0], pk, px, NIL), like)
         store(logits[e], column, context + z)
 
 
@@ -95,6 +119,7 @@ def _learn(
     x: Floats,
     targets: Floats,
     rules: Floats,
+    age: int,
     w: Floats,
     w_touched: Ints,
     ww: Floats,
@@ -110,16 +135,16 @@ def _learn(
         if written == e:
             start = end = NIL
             while written < len(starts) - 1 and end < _RUN:
-                end = _expand(Terms(keys, x, starts[written], starts[written + 1]), NIL, pk, px, end).end
+                end = _expand(ww, features_of(starts, keys, x, written), NIL, pk, px, end).end
                 written += 1
-        terms, n = Terms(keys, x, starts[e], starts[e + 1]), starts[e + 1] - starts[e]
-        pairs = Terms(pk, px, start, start + n * (n - 1) // 2)
+        terms, n = features_of(starts, keys, x, e), starts[e + 1] - starts[e]
+        pairs = Terms(pk, px, start, start + n * (n - 1) // 2, NIL == 0)
         start = pairs.end
 
-        rule, z, spread = forward_linear(rules, w, terms, like)
-        pair_rule = rule_for(rules[PAIRS], pairs.end - pairs.start, like)
-        pair_z, pair_spread = dot(pair_rule, ww, pairs)
+        rule, z, spread = forward_linear(rules, w, terms, age + e, like)
+        pair_rule = rules_for(rules, PAIRS, pairs.end - pairs.start, age + e, like)
+        pair_z, pair_spread = dot(pair_rule, ww, pairs, like)
         store(logits[e], column, z + pair_z)
-        g, h = gradient(rule.kind, narrow(z + pair_z), spread + pair_spread, targets, e)
+        g, h = gradient(rule.values.kind, narrow(z + pair_z), spread + pair_spread, targets, e)
         step_linear(rules, rule, w, w_touched, terms, g, h)
         descend(pair_rule, ww, ww_touched, pairs, g, h)

@@ -12,9 +12,10 @@ from livectr.compiled import Floats, Ints, inline, kernel
 from livectr.compiled.machine import at, put
 from livectr.features.rows import Rows
 from livectr.features.values import is_real
-from livectr.learners.table import Table, slot_of, touch
+from livectr.learners.table import Table, touch
 
 LIMIT = np.float32(6)
+_SLOTS = 1 << 16
 _TAIL = 0.01
 _LEAST_STEP = 0.02
 
@@ -23,7 +24,7 @@ class Scales:
     """For each real-valued field, the log of its unit and how many values it has had."""
 
     def __init__(self, serving: bool) -> None:
-        self.table = Table((1 << 16, 1 if serving else 2, 1))
+        self.table = Table((_SLOTS, 1 if serving else 2, 1))
 
     def apply(self, rows: Rows) -> Rows:
         x = np.empty_like(rows.x)
@@ -40,7 +41,7 @@ class Scales:
 @inline
 def _scaled(table: Floats, key: int, x: float) -> float:
     if is_real(key):
-        x *= math.exp(-table[slot_of(table, key), 0, 0])
+        x *= math.exp(-table[key & _SLOTS - 1, 0, 0])
     return min(max(x, -LIMIT), LIMIT)  # type: ignore[return-value]
 
 
@@ -55,7 +56,7 @@ def _learn(starts: Ints, keys: Ints, x: Floats, table: Floats, touched: Ints, ou
     for t in range(starts[-1]):
         put(out, t, _scaled(table, at(keys, t), at(x, t)))
         if is_real(at(keys, t)):
-            slot = slot_of(table, at(keys, t))
+            slot = at(keys, t) & _SLOTS - 1
             table[slot, 1, 0] += 1
             step = max(2 / math.sqrt(table[slot, 1, 0]), _LEAST_STEP)
             size = abs(at(out, t))

@@ -63,12 +63,6 @@ class Table:
 
 
 @inline
-def slot_of(table: Floats, key: int) -> int:
-    """Return a key's slot. Slot 0 is kept for the bias."""
-    return max(key & len(table) - 1, 1)
-
-
-@inline
 def stride(table: Floats) -> int:
     size: int = table.shape[1] * table.shape[2]
     return size

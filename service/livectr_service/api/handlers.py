@@ -10,7 +10,7 @@ from msgspec import UNSET, Raw
 from msgspec.json import Decoder
 from msgspec.structs import astuple
 
-from livectr.errors import InputError, LivectrError
+from livectr.errors import InputError
 from livectr.explain import explain
 from livectr_service.api import bodies
 from livectr_service.api.bodies import RefusedError, decode, invalid
@@ -83,8 +83,6 @@ class Handlers:
             await asyncio.to_thread(self._sink.append, records)
         except UnavailableError as error:
             raise RefusedError(429 if isinstance(error, BacklogError) else 503, str(error), retry_after="1") from None
-        except LivectrError as error:
-            raise RefusedError(413, str(error)) from None
         return bodies.Accepted(len(records))
 
     async def model(self, _: bytes) -> bodies.ModelReport:
