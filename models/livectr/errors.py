@@ -12,6 +12,10 @@ class InputError(LivectrError, ValueError):
         super().__init__(f"{field}: {cause}" if field else cause)
         self.cause, self.field, self.reason, self.index = cause, field, reason, index
 
+    def within(self, parent: str, index: int = 0) -> "InputError":
+        """Return the same error, as seen from the `index`-th of some larger records that hold this one as `parent`."""
+        return InputError(self.cause, ".".join(filter(None, (parent, self.field))), self.reason, index)
+
 
 class DamagedError(LivectrError):
     """A snapshot file is not what was written."""

@@ -1,10 +1,10 @@
 """The settings of a model: how events are read, and which learners learn them. This module imports nothing heavy."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError, field_validator, model_validator
 
-Kind = Literal["category", "bucket", "number", "raw", "time", "ignore"]
+Kind = Literal["auto", "category", "bucket", "number", "raw", "time", "ignore"]
 Optimiser = Literal["variance", "adagrad", "ftrl", "sgd"]
 LearnerName = Literal["lr", "poly2", "fm", "ffm"]
 ModelName = Literal["blend", LearnerName]
@@ -37,6 +37,14 @@ def fold_case(letter: str) -> str:
     return (upper if len(upper) == 1 else letter).lower()[0]
 
 
+def _listed(value: object) -> object:
+    return (value,) if isinstance(value, str | int) else value
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_listed), Field(min_length=1, max_length=8)]
+Value = str | int | float | bool
+
+
 class Keys(Settings):
     """What the parts of an event are called. A dotted name reaches into nested objects."""
 
@@ -46,6 +54,53 @@ class Keys(Settings):
     """The key that says how many events this one stands for."""
     features: str = "features"
     """The key of the features. An event without it is flat, and only its fields listed under `fields` are learned."""
+    type: str = "type"
+    """The key that tells an impression from a click."""
+    id: Names = ("id",)
+    """The key, or keys, that identify an impression. `@key` is the Kafka record's key."""
+    click_id: Names | None = None
+    """The keys by which a click names its impression, if they are not those of `id`."""
+    ts: str = "ts"
+    """The key of the event's time."""
+    context: str = "context"
+    """In an impression of several ad slots, the key of the features that they share."""
+    candidates: str = "candidates"
+    """In an impression of several ad slots, the key of the list of slots."""
+    candidate: str = "candidate"
+    """In a click on one of several slots, the key of that slot's id."""
+    probability: str = "probability"
+    """The key of the probability that was served for this event."""
+
+
+class Types(Settings):
+    """What the types of events are called, in any letter case. Events of other types are skipped and counted."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    impression: Names = ("impression",)
+    """The name, or names, of an impression."""
+    click: Names = ("click",)
+    """The name, or names, of a click."""
+
+
+class FieldSettings(Settings):
+    """How one field is read. Where only the kind is declared, the kind alone will do."""
+
+    kind: Kind = "auto"
+    """`auto`, `category`, `bucket`, `number`, `raw`, `time` or `ignore`."""
+    split: str | None = Field(default=None, pattern=r"^[\x01-\x7f]$")
+    """The one character between the values that are packed in a string."""
+    default: Value | None = None
+    """The value of the field where it is absent, in training and in serving."""
+    serve_as: Value | None = None
+    """The value of the field in every prediction, for one that is known only afterwards, such as position."""
+
+
+def _in_full(how: object) -> object:
+    return {"kind": how} if isinstance(how, str) else how
+
+
+_FIELDS = TypeAdapter(dict[str, Annotated[FieldSettings, BeforeValidator(_in_full)]])
 
 
 class LearnerSettings(Settings):
@@ -93,9 +148,10 @@ class FFMSettings(FMSettings):
 class ModelSettings(Settings):
     """Everything that decides what a model learns from a stream."""
 
-    fields: dict[str, Kind] = {}
-    """The kind of each declared field. It holds for the fields nested in it too."""
+    fields: dict[str, Kind | FieldSettings] = {}
+    """The declared fields. A field's kind holds for the fields nested in it too."""
     keys: Keys = Keys()
+    types: Types = Types()
     models: tuple[LearnerName, ...] = Field(default=("lr", "poly2", "fm"), min_length=1)
     """The learners that run side by side."""
     serve: ModelName = "blend"
@@ -111,13 +167,19 @@ class ModelSettings(Settings):
     fm: FMSettings = FMSettings()
     ffm: FFMSettings = FFMSettings()
 
-    @field_validator("fields")
+    @property
+    def declared(self) -> dict[str, FieldSettings]:
+        """The declared fields, all in full."""
+        return {name: FieldSettings(kind=how) if isinstance(how, str) else how for name, how in self.fields.items()}
+
+    @field_validator("fields", mode="before")
     @classmethod
-    def _one_spelling(cls, fields: dict[str, Kind]) -> dict[str, Kind]:
-        spelled: dict[str, Kind] = {}
-        for name, kind in fields.items():
-            if spelled.setdefault(field_name(name), kind) != kind:
-                raise ValueError(f"{name!r} is declared twice with different kinds (names ignore letter case)")
+    def _one_spelling(cls, fields: object) -> dict[str, Kind | FieldSettings]:
+        spelled: dict[str, Kind | FieldSettings] = {}
+        for name, how in _FIELDS.validate_python(fields).items():
+            short = how.kind if how == FieldSettings(kind=how.kind) else how
+            if spelled.setdefault(field_name(name), short) != short:
+                raise ValueError(f"{name!r} is declared twice, differently (names ignore letter case)")
         return spelled
 
     @model_validator(mode="after")
@@ -126,9 +188,13 @@ class ModelSettings(Settings):
             raise ValueError("models names a learner twice")
         if self.serve not in ("blend", *self.models):
             raise ValueError(f"serve is {self.serve!r}, which is not among models")
-        keys = [field_name(key) for key in self.keys.model_dump().values()]
+        keys = [field_name(key) for _, key in self.keys if isinstance(key, str)]
         if len(set(keys)) < len(keys):
             raise ValueError("two of the keys have the same name")
+        if len(self.keys.click_id or self.keys.id) != len(self.keys.id):
+            raise ValueError("keys.click_id must have as many parts as keys.id")
+        if set(map(field_name, self.types.impression)) & set(map(field_name, self.types.click)):
+            raise ValueError("a type cannot be both an impression and a click")
         if self.fields.get(field_name(self.keys.label), "ignore") != "ignore":
             raise ValueError(f"{self.keys.label!r} is the label, so it cannot be a field too")
         return self

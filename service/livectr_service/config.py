@@ -5,12 +5,13 @@ import tomllib
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import ByteSize, Field, SecretStr, ValidationError
+from pydantic import AwareDatetime, ByteSize, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 from pydantic_settings.sources import InitSettingsSource
 
 from livectr.errors import LivectrError
 from livectr.settings import ModelSettings, Settings, explain_invalid
+from livectr_service.join.settings import JoinSettings
 from livectr_service.sources.settings import KafkaSettings, LogSettings
 
 FILE = Path("livectr.toml")
@@ -53,6 +54,15 @@ class Config(BaseSettings, ModelSettings):
     """The host names, other than loopback's own, by which a proxy may reach an API that listens on loopback."""
     log_format: Literal["text", "json"] = "text"
     """`json` writes one object a line."""
+    start_at: AwareDatetime | Literal["earliest", "latest"] | None = None
+    """Where a store that has read nothing yet starts in the log. A new one starts at `earliest` unless told."""
+    transform: str | None = Field(default=None, pattern=r"^[\w.]+:[\w.]+$")
+    """`module:function`, from a record's key, headers and bytes to zero or more events."""
+    ready_events: int = Field(default=0, ge=0)
+    """`/readyz` waits until the model has learned this many events."""
+    ready_lag: int | None = Field(default=None, ge=0)
+    """`/readyz` waits until the learner has first come within this many records of the log's end."""
+    join: JoinSettings = JoinSettings()
     kafka: KafkaSettings = KafkaSettings()
     log: LogSettings = LogSettings()
     snapshots: SnapshotSettings = SnapshotSettings()

@@ -1,15 +1,17 @@
 """Field names: from a key under a parent to the field's hash, kind and role."""
 
+from collections import defaultdict
+
 import numpy as np
 from numpy.typing import NDArray
 
 from livectr.compiled import Bytes, Ints, inline, kernel, outline
 from livectr.compiled.machine import at, put
-from livectr.features.codes import INHERITED, KINDS, NO_ROLE, ROLES
+from livectr.features.codes import CLICK, CLICK_ID, ID, IMPRESSION, INHERITED, KIND_BITS, KINDS, NO_ROLE, ROLES
 from livectr.features.text import hash_text, mix, read_letter
 from livectr.settings import ModelSettings, field_name, fold_case
 
-ROOT = 1
+ROOT, TYPES = 1, 2
 _DOT = ord(".")
 _MEMO = 1 << 13
 _CASED = 0x1F000  # No code point from here on has a case.
@@ -28,19 +30,35 @@ _LETTERS = _letter_table()
 
 
 def name_table(settings: ModelSettings) -> Ints:
-    """Build the rows that `resolve` works on: a memo of keys seen, then each declared name's hash, kind and role."""
-    declared = {name: [KINDS[kind], NO_ROLE] for name, kind in settings.fields.items()}
-    for role, key in settings.keys:
-        declared.setdefault(field_name(key), [INHERITED, NO_ROLE])[1] = ROLES[role]
+    """Build the rows that `resolve` works on: a memo of keys seen, then each declared name's hash, kind and role.
+
+    The names of types are declared under a root of their own, with the kind of event in place of a role.
+    """
+    declared = defaultdict[int, list[int]](lambda: [INHERITED, NO_ROLE])
+    for name, field in settings.declared.items():
+        declared[field_key(name)][0] = KINDS[field.kind] | ord(field.split or "\0") << 8
+    keys = settings.keys
+    roles = [(getattr(keys, name), role) for name, role in ROLES.items()]
+    roles += [(key, ID << part) for part, key in enumerate(keys.id)]
+    roles += [(key, CLICK_ID << part) for part, key in enumerate(keys.click_id or keys.id)]
+    for key, role in roles:
+        declared[field_key(key)][1] |= role
+    for event, names in ((IMPRESSION, settings.types.impression), (CLICK, settings.types.click)):
+        for name in names:
+            declared[field_key(name, TYPES)][1] = event
     table = np.zeros((_MEMO + len(declared), 4), np.int64)
-    for row, (name, meaning) in enumerate(declared.items(), _MEMO):
-        table[row, 1:] = _hash_name(np.array([ord(letter) for letter in name], np.int64)), *meaning
+    table[_MEMO:, 1:] = [[path, *meaning] for path, meaning in declared.items()]
     return table
 
 
+def field_key(name: str, root: int = ROOT) -> int:
+    """Return a field's hash. The keys of its features share its upper half."""
+    return _hash_letters(np.array([ord(letter) for letter in field_name(name)], np.int64), root)
+
+
 @kernel
-def _hash_name(letters: Ints) -> int:
-    path = mix(ROOT, _DOT)
+def _hash_letters(letters: Ints, root: int) -> int:
+    path = mix(root, _DOT)
     for i in range(len(letters)):
         path = mix(path, at(letters, i))
     return path
@@ -66,7 +84,8 @@ def _remember(names: Ints, row: int, data: Bytes, i: int, end: int, parent: int)
         code, i = read_letter(data, i)
         code = at(_LETTERS, code) if code < _CASED else code
         if code == _DOT:
-            kind, _ = _declared(names, spaced, kind)
+            kind = _declared(names, spaced, kind)[0]
+            kind = kind if kind == INHERITED else kind & KIND_BITS
         started |= code >= 0
         if started:
             spaced = mix(spaced, abs(code))

@@ -18,16 +18,28 @@ class Leaf(NamedTuple):
     keys: list[int]
 
 
+def flatten(features: bytes) -> Iterator[tuple[str, Any]]:
+    """Yield each value in features that the encoder accepts, with its dotted field name."""
+    return _flatten(json.loads(features, parse_int=_raw, parse_float=_raw, object_pairs_hook=tuple), ())
+
+
 def leaves(encoder: Encoder, features: bytes) -> list[Leaf]:
-    """Take apart features that the encoder accepts. A key that several values share goes to the first."""
-    pairs = list(_flatten(json.loads(features, parse_int=_raw, parse_float=_raw, object_pairs_hook=tuple), ()))
-    rows = encoder.features([msgspec.json.encode({field: value}) for field, value in pairs])
-    keys, starts = rows.keys[: rows.starts[-1]].tolist(), rows.starts.tolist()
-    found, seen = [], set[int]()
-    for (field, value), start, end in zip(pairs, starts, starts[1:], strict=False):
-        if own := [key for key in keys[start:end] if key not in seen]:
-            found.append(Leaf(field, value if isinstance(value, str) else msgspec.json.encode(value).decode(), own))
-            seen.update(own)
+    """Take features apart as they are scored, constants and all. A key that several values share goes to the first."""
+    declared = encoder.settings.declared
+    constants = [(name, value) for name, how in declared.items() for value in (how.serve_as, how.default)]
+    pairs = [
+        (name, part)
+        for name, value in (*flatten(features), *constants)
+        if value is not None
+        for part in (value.split(at) if isinstance(value, str) and name in declared and (at := declared[name].split) else [value])
+    ]
+    rows, whole = encoder.literally([msgspec.json.encode({name: value}) for name, value in pairs]), encoder.features([features])
+    keys, starts, left = rows.keys[: rows.starts[-1]].tolist(), rows.starts.tolist(), set(whole.keys[: whole.starts[1]].tolist())
+    found = []
+    for (name, value), start, end in zip(pairs, starts, starts[1:], strict=False):
+        if own := [key for key in keys[start:end] if key in left]:
+            found.append(Leaf(name, value if isinstance(value, str) else msgspec.json.encode(value).decode(), own))
+            left.difference_update(own)
     return found
 
 

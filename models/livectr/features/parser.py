@@ -1,19 +1,20 @@
-"""One pass over each JSON record that checks it, reads its label and weight, and hashes its features."""
+"""One pass over each JSON record that checks it, reads its envelope and hashes its features."""
 
-import math
-
-from livectr.compiled import Bytes, Floats, Ints, inline, kernel, outline
+from livectr.compiled import NIL, Bytes, Floats, Ints, inline, kernel, outline
 from livectr.compiled.machine import at, put
-from livectr.features import codes
+from livectr.features import codes, envelope
 from livectr.features.codes import AUTO, FEATURES, IGNORE, INHERITED, LABEL, MAX_DEPTH, MAX_FEATURES, NO_ROLE, WEIGHT
+from livectr.features.constants import ABSENT, add_constants
 from livectr.features.merge import WIDTH, merge
 from livectr.features.names import ROOT, resolve
 from livectr.features.rows import OVERRUN
 from livectr.features.text import QUOTE, head, read_string
 from livectr.features.values import FALSE, NULL, TRUE, add, add_value, numeral_end, read_amount
 
-# What a record is: an event, or features alone. A candidate keeps its absent fields, which override the context's.
-EVENT, BARE, CANDIDATE, _FLAT = range(4)
+# The shape of a record, as bits. With none it is features alone. An overlay keeps its absent fields, which override
+# those of its context. Above these bits is the kind of an event that does not say.
+EVENT, OVERLAY, _FLAT = 1, 2, 4
+ASSUMED = 8
 
 # Rows of the scratch array, and the columns of a frame, which describes one open object or array.
 ROOM = MAX_FEATURES + 2 + WIDTH
@@ -36,12 +37,14 @@ def parse(
     i: int,
     shape: int,
     names: Ints,
+    constants: Ints,
     scratch: Ints,
     amounts: Floats,
     starts: Ints,
     keys: Ints,
     x: Floats,
     targets: Floats,
+    envelopes: Ints,
     event: int,
     spare: int,
 ) -> tuple[int, int, int, int]:
@@ -49,26 +52,28 @@ def parse(
 
     Records are one control character apart. Return the next record, its byte, the next event and the problem, if any.
     """
-    tried = shape
+    tried, overlay = shape, shape & OVERLAY != 0
     while record < len(sizes):
         end = i + sizes[record]
         n, label, weight = codes.TOO_LARGE, 0.0, 0.0
         # Only its end shows that an event is flat, so read it as the last one was, and again if that was wrong.
         sure = False
         while sizes[record] <= codes.MAX_BYTES:
-            n, label, weight = _walk(data, i, end, tried, names, scratch, amounts, spare)
-            if tried == EVENT and n == codes.NO_FEATURES:
-                tried, sure = _FLAT, True
-            elif tried == _FLAT and n < 0 and not sure:
-                tried = EVENT
+            n, label, weight = _walk(data, i, end, tried, names, scratch, amounts, envelopes[event], spare)
+            if tried == shape and n == codes.NO_FEATURES:
+                tried, sure = shape | _FLAT, True
+            elif tried != shape and n < 0 and not sure:
+                tried = shape
             else:
                 break
+        if n >= 0 and len(constants):
+            n = add_constants(constants, scratch[_KEYS], amounts, n, overlay)
+        if n > MAX_FEATURES:
+            n = _problem(scratch[FRAMES], codes.TOO_MANY, NIL, i)[0]
         if n < 0 or starts[event] + n + OVERRUN > len(keys):
             return record, i, event, min(n, 0)
-        starts[event + 1] = merge(
-            scratch[_KEYS], amounts, n, scratch[_RANKS], keys, x, starts[event], shape == CANDIDATE
-        )
-        targets[event, 0], targets[event, 1] = label, weight
+        starts[event + 1] = merge(scratch[_KEYS], amounts, n, scratch[_RANKS], keys, x, starts[event], overlay)
+        targets[event, 0], targets[event, 1], envelopes[event, envelope.RECORD] = label, weight, record
         record, i, event = record + 1, end + 1, event + 1
     return record, i, event, 0
 
@@ -99,7 +104,7 @@ def _read_bare(data: Bytes, i: int) -> tuple[int, int]:
 
 @outline
 def _walk(
-    data: Bytes, i: int, end: int, shape: int, names: Ints, scratch: Ints, x: Floats, spare: int
+    data: Bytes, i: int, end: int, shape: int, names: Ints, scratch: Ints, x: Floats, noted: Ints, spare: int
 ) -> tuple[int, float, float]:
     """Return the number of features that one record leaves in the scratch arrays, or a problem; its label and weight.
 
@@ -107,9 +112,10 @@ def _walk(
     """
     keys, frames = scratch[_KEYS], scratch[FRAMES]
     n = depth = roles = 0
-    label, weight, found = math.nan, 0.0, False
+    label, weight, found = 0.0, 0.0, False
+    envelope.clear(noted)
     # The value about to be read, then the container that it is in.
-    inside = shape == BARE or shape == CANDIDATE
+    inside = not shape & EVENT
     field, kind, role = ROOT, (AUTO if inside else IGNORE), NO_ROLE
     closer, parent, parent_kind, parent_inside = 0, field, kind, inside
 
@@ -126,32 +132,31 @@ def _walk(
             put(frames, depth * FRAME + KEY, i)
             field, kind, role = resolve(names, data, start, stop, parent)
             inside = parent_inside
-            kind = parent_kind if kind == INHERITED or (shape == EVENT and not inside) else kind
+            kind = parent_kind if kind == INHERITED or not (inside or shape & _FLAT) else kind
             i = _skip_spaces(data, after, end)
             if at(data, i) != _COLON:
                 return _problem(frames, codes.INVALID_JSON, depth, i)
             i = _skip_spaces(data, i + 1, end)
             if inside:
                 role = NO_ROLE
-            elif role == NO_ROLE:
-                found |= kind != IGNORE
-            elif roles >> role & 1:
+            elif role & roles & (LABEL | WEIGHT | FEATURES):
                 return _problem(frames, codes.REPEATED_KEY, depth, i)
+            elif role & FEATURES:
+                if shape & _FLAT or at(data, i) != _OPEN_OBJECT:
+                    return _problem(frames, codes.BAD_FEATURES, depth, i)
+                field, kind, role, inside, found, roles = ROOT, AUTO, NO_ROLE, True, True, roles | FEATURES
             else:
-                roles |= 1 << role
-                if role == FEATURES:
-                    if shape == _FLAT or at(data, i) != _OPEN_OBJECT:
-                        return _problem(frames, codes.BAD_FEATURES, depth, i)
-                    field, kind, role, inside, found = ROOT, AUTO, NO_ROLE, True, True
+                found |= kind != IGNORE
         elif closer == _CLOSE_ARRAY:
             field, kind, role, inside = parent, parent_kind, NO_ROLE, parent_inside
 
         opener, empty = at(data, i), False
         if opener == _OPEN_OBJECT or opener == _OPEN_ARRAY:
-            if role != NO_ROLE or depth == MAX_DEPTH:
-                problem = codes.BAD_LABEL if role == LABEL else codes.BAD_WEIGHT if role == WEIGHT else codes.TOO_DEEP
+            if role & (LABEL | WEIGHT) or depth == MAX_DEPTH:
+                problem = codes.BAD_LABEL if role & LABEL else codes.BAD_WEIGHT if role & WEIGHT else codes.TOO_DEEP
                 return _problem(frames, problem, depth, i)
-            depth += 1
+            depth, roles = depth + 1, roles | role & codes.CANDIDATES
+            kind = kind if opener == _OPEN_ARRAY else kind & codes.KIND_BITS
             closer, parent, parent_kind, parent_inside = opener + 2, field, kind, inside
             frame = depth * FRAME
             frames[frame + _CLOSER], frames[frame + _FIELD], frames[frame + _KIND] = closer, field, kind
@@ -170,21 +175,25 @@ def _walk(
                 problem = codes.INVALID_TEXT if opener == QUOTE else codes.NOT_FINITE if special else codes.INVALID_JSON
                 return _problem(frames, problem, depth, i)
             empty = stop == start
-            if role == LABEL and not empty:
-                label = read_amount(data, start, stop)
-                if abs(label) != 1 and label != 0:
-                    return _problem(frames, codes.BAD_LABEL, depth, i)
-            elif role == WEIGHT and not empty:
-                weight = read_amount(data, start, stop)
-                if not 1e-30 < weight <= codes.MAX_WEIGHT:
-                    return _problem(frames, codes.BAD_WEIGHT, depth, i)
+            if role and not empty:
+                roles |= role & ~codes.CANDIDATES
+                if role & LABEL:
+                    label = read_amount(data, start, stop)
+                    if abs(label) != 1 and label != 0:
+                        return _problem(frames, codes.BAD_LABEL, depth, i)
+                elif role & WEIGHT:
+                    weight = read_amount(data, start, stop)
+                    if not 1e-30 < weight <= codes.MAX_WEIGHT:
+                        return _problem(frames, codes.BAD_WEIGHT, depth, i)
+                else:
+                    envelope.note(noted, role, names, data, start, stop)
             if not empty:
                 n = add_value(keys, x, n, field, kind, data, start, stop, opener == QUOTE, spare)
                 if n < 0:
                     return _problem(frames, n, depth, i)
             i = _skip_spaces(data, after, end)
-        if empty and shape == CANDIDATE:
-            n = add(keys, x, n, field, 1, 0.0)
+        if empty and shape & OVERLAY and inside:
+            n = add(keys, x, n, field, ABSENT, 0.0)
         if n > MAX_FEATURES:
             return _problem(frames, codes.TOO_MANY, 0, i)
 
@@ -200,8 +209,15 @@ def _walk(
 
     if depth > 0 or i != end:
         return _problem(frames, codes.INVALID_JSON, depth, i)
-    if shape == EVENT or shape == _FLAT:
-        if math.isnan(label) or not found:
-            return _problem(frames, codes.NO_LABEL if math.isnan(label) else codes.NO_FEATURES, 0, i)
-        return n, max(label, 0.0), weight
-    return n, 0.0, 0.0
+    if not shape & EVENT:
+        return n, 0.0, 0.0
+
+    event = codes.LABELLED if roles & LABEL else noted[envelope.EVENT] or shape // ASSUMED
+    if event == codes.IMPRESSION and roles & (codes.CANDIDATES | FEATURES) == codes.CANDIDATES:
+        event = codes.REQUEST
+    if event == codes.UNTYPED or (shape // ASSUMED == codes.LABELLED and not roles & LABEL):
+        return _problem(frames, codes.NO_LABEL, 0, i)
+    if event <= codes.IMPRESSION and not found:
+        return _problem(frames, codes.NO_FEATURES, 0, i)
+    noted[envelope.EVENT], noted[envelope.ROLES] = event, roles
+    return n, max(label, 0.0), weight

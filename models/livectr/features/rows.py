@@ -1,8 +1,9 @@
-"""Encoded features, and how a rank request's candidates share their context."""
+"""Encoded features, and how candidates override their context."""
 
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from livectr.compiled import Floats, Ints, inline, kernel
 
@@ -29,15 +30,30 @@ class Rows(NamedTuple):
         sizes = self.starts[1:] - self.starts[:-1]
         return int(sizes @ (sizes // 2 + self.starts[0]))
 
+    def take(self, events: Ints) -> "Rows":
+        """Return some of the events."""
+        return overlay(self, events, Rows(np.zeros(len(events) + 1, np.int64), self.keys, self.x))
 
-def share_context(rows: Rows) -> Rows:
-    """Turn a context (the first event) and candidates (the rest) into events that share what none of them overrides."""
-    contested = np.zeros(rows.starts[1], np.uint8)
-    _mark_contested(*rows, contested)
-    room = rows.starts[-1] + np.count_nonzero(contested) * rows.size + OVERRUN
-    shared = Rows(np.empty(rows.size, np.int64), np.empty(room, np.int64), np.empty(room, np.float32))
-    _share(*rows, contested, *shared)
-    return shared
+
+def overlay(under: Rows, chosen: Ints, over: Rows, start: int = 0) -> Rows:
+    """Return each event of `over` on top of its `chosen` event of `under`, after `start` blank features."""
+    room = start + over.starts[-1] + int((under.starts[1:] - under.starts[:-1])[chosen].sum()) + OVERRUN
+    rows = Rows(np.empty(len(over.starts), np.int64), np.empty(room, np.int64), np.empty(room, np.float32))
+    rows.starts[0] = start
+    _overlay(*under, chosen, *over, *rows)
+    return rows
+
+
+def share_context(context: Rows, candidates: Rows) -> Rows:
+    """Return the candidates on top of the context, with the part of it that none overrides held once."""
+    keys, x = context.keys[: context.starts[1]], context.x[: context.starts[1]]
+    contested = np.zeros(len(keys), np.bool_)
+    _mark_contested(keys, candidates.starts, candidates.keys, contested)
+    rest = Rows(np.array([0, np.count_nonzero(contested)]), keys[contested], x[contested])
+    shared = len(keys) - len(rest.keys)
+    rows = overlay(rest, np.zeros(candidates.size, np.int64), candidates, shared)
+    rows.keys[:shared], rows.x[:shared] = keys[~contested], x[~contested]
+    return rows
 
 
 @inline
@@ -49,25 +65,37 @@ def _next_field(keys: Ints, j: int, end: int, key: int) -> tuple[int, bool]:
 
 
 @kernel
-def _mark_contested(starts: Ints, keys: Ints, x: Floats, contested: np.ndarray) -> None:
-    for e in range(1, len(starts) - 1):
+def _mark_contested(context: Ints, starts: Ints, keys: Ints, contested: NDArray[np.bool_]) -> None:
+    for e in range(len(starts) - 1):
         j = starts[e]
-        for i in range(starts[1]):
-            j, overridden = _next_field(keys, j, starts[e + 1], keys[i])
+        for i in range(len(context)):
+            j, overridden = _next_field(keys, j, starts[e + 1], context[i])
             contested[i] |= overridden
 
 
 @kernel
-def _share(starts: Ints, keys: Ints, x: Floats, contested: np.ndarray, ends: Ints, out: Ints, out_x: Floats) -> None:
-    n = 0
-    for e in range(len(starts) - 1):
-        j = starts[e]
-        for i in range(starts[1] if e else 0):
-            if contested[i]:
-                j, overridden = _next_field(keys, j, starts[e + 1], keys[i])
-                if x[i] != 0 and not overridden:
-                    out[n], out_x[n], n = keys[i], x[i], n + 1
-        for i in range(starts[e], starts[e + 1]):
-            if x[i] != 0 and (e > 0 or not contested[i]):
-                out[n], out_x[n], n = keys[i], x[i], n + 1
-        ends[e] = n
+def _overlay(
+    under_starts: Ints,
+    under: Ints,
+    under_x: Floats,
+    chosen: Ints,
+    over_starts: Ints,
+    over: Ints,
+    over_x: Floats,
+    starts: Ints,
+    keys: Ints,
+    x: Floats,
+) -> None:
+    """Merge two sorted lists of keys. Where both have a field, only that of `over` counts."""
+    n = starts[0]
+    for e in range(len(chosen)):
+        i, end = under_starts[chosen[e]], under_starts[chosen[e] + 1]
+        for j in range(over_starts[e], over_starts[e + 1] + 1):
+            last = j == over_starts[e + 1]
+            while i < end and (last or under[i] >> 32 <= over[j] >> 32):
+                if last or under[i] >> 32 < over[j] >> 32:
+                    keys[n], x[n], n = under[i], under_x[i], n + 1
+                i += 1
+            if not last and over_x[j] != 0:
+                keys[n], x[n], n = over[j], over_x[j], n + 1
+        starts[e + 1] = n

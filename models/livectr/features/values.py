@@ -7,15 +7,19 @@ has no value to hash, the halves are equal.
 
 import math
 
+from numba.cpython.unsafe.numbers import leading_zeros
+
 from livectr.compiled import Bytes, Floats, Ints, inline, outline
 from livectr.compiled.lanes import Lanes, first
-from livectr.compiled.machine import put
+from livectr.compiled.machine import at, put, word
 from livectr.features.codes import (
     AUTO,
     BUCKET,
     CATEGORY,
     IGNORE,
     INVALID_JSON,
+    KIND_BITS,
+    MAX_FEATURES,
     NOT_FINITE,
     NOT_NUMBER,
     NOT_TIME,
@@ -85,18 +89,45 @@ def add(keys: Ints, x: Floats, n: int, field: int, value: int, amount: float) ->
 def add_value(
     keys: Ints, x: Floats, n: int, field: int, kind: int, data: Bytes, start: int, end: int, quoted: bool, spare: int
 ) -> int:
-    """Add up to two features for the text at `data[start:end]` at index `n`. Return the new count, or a problem."""
+    """Add the features of the text at `data[start:end]` at index `n`. Return the new count, or a problem.
+
+    The count never passes `MAX_FEATURES` by more than two. From `spare` on, `data` must have room for twice the text.
+    """
     text, size = block(data, start), end - start
     integer = first(_not_digit(text)) >= size
     if quoted:
         plain = integer | (numeral_end(data, start) < end) & (read_truth(data, start, end) < 0)
     else:
         plain = integer & ((size == 1) | (first(text == ZERO) > 0))
-    if kind == IGNORE and (plain or quoted):
-        return n
     if kind <= CATEGORY and plain:
         return add(keys, x, n, field, hash_text(data, start, end, field), 1.0)
-    return _add_parsed(keys, x, n, field, kind, data, start, end, quoted, spare)
+    if kind == BUCKET and plain & integer & (size <= 8):
+        count = _short_integer(data, start, size)
+        return add(keys, x, n, field, _bucket_of(field, 64 - leading_zeros(count), count), 1.0)
+    if kind == IGNORE and (plain or quoted):
+        return n
+    if kind > KIND_BITS and quoted:
+        return _add_parts(keys, x, n, field, kind, data, start, end, spare)
+    return _add_parsed(keys, x, n, field, kind & KIND_BITS, data, start, end, quoted, spare)
+
+
+@inline
+def _short_integer(data: Bytes, start: int, size: int) -> int:
+    """Read up to eight digits with no branch: join them in twos, then in fours, then all."""
+    digits: int = word(data, start) << 64 - 8 * size & 0x0F0F0F0F0F0F0F0F
+    digits = digits * 10 + (digits >> 8) & 0x00FF00FF00FF00FF
+    digits = digits * 100 + (digits >> 16) & 0x0000FFFF0000FFFF
+    return digits * 10000 + (digits >> 32) & LOW
+
+
+@outline
+def _add_parts(keys: Ints, x: Floats, n: int, field: int, kind: int, data: Bytes, start: int, end: int, spare: int) -> int:
+    for i in range(start, end + 1):
+        if i == end or at(data, i) == kind >> 8:
+            if i > start and 0 <= n <= MAX_FEATURES:
+                n = _add_parsed(keys, x, n, field, kind & KIND_BITS, data, start, i, start >= 0, max(spare, end))
+            start = i + 1
+    return n
 
 
 @outline
@@ -142,5 +173,10 @@ def _add_parsed(
 
 @inline
 def _bucket(field: int, amount: float) -> int:
+    return _bucket_of(field, math.frexp(amount)[1], amount)
+
+
+@inline
+def _bucket_of(field: int, power: int, amount: float) -> int:
     """Hash the sign and the power of two of a number. Zero has a bucket to itself."""
-    return mix(field ^ _BUCKETS, 4 * math.frexp(amount)[1] + (amount > 0) + 2 * (amount < 0))
+    return mix(field ^ _BUCKETS, 4 * power + (amount > 0) + 2 * (amount < 0))

@@ -5,7 +5,7 @@ from pydantic import ValidationError
 from livectr.errors import LivectrError
 from livectr.settings import ModelSettings, explain_invalid
 
-_OF_THE_STREAM = {"keys", "serve", "negative_rate"}
+_OF_THE_STREAM = {"keys", "types", "serve", "negative_rate"}
 _SHAPING = ("bits", "k", "max_fields", "optimiser")
 
 
@@ -29,10 +29,11 @@ def fit(wanted: ModelSettings, stored: ModelSettings) -> ModelSettings:
         for (key, old), (_, new) in zip(getattr(stored, name), getattr(settings, name), strict=True)
         if key in _SHAPING and old != new
     ]
-    for name, new in settings.fields.items():
-        old = stored.fields.get(name, new)
-        if old != new and "ignore" not in (old, new):
-            changes.append((f"fields.{name}", old, new))
+    before = {name: field.kind for name, field in stored.declared.items()}
+    for name, field in settings.declared.items():
+        old = before.get(name, field.kind)
+        if old != field.kind and "ignore" not in (old, field.kind):
+            changes.append((f"fields.{name}", old, field.kind))
     if changes:
         listed = "; ".join(f"{name} is {old} in the store and {new} in the config" for name, old, new in changes)
         raise LivectrError(f"The config does not fit the store: {listed}. Change it back, or start a new store.")

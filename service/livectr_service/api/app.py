@@ -42,7 +42,7 @@ class Operation(NamedTuple):
 def create_app(config: Config) -> FastAPI:
     served = Served(Store(config.store), config.model)
     sink = open_sink(config.kafka, config.log, config.store)
-    handlers, access = Handlers(served, sink), Access(config)
+    handlers, access = Handlers(served, sink, config), Access(config)
     operations = [
         Operation("/v1/predict", handlers.predict, "read", bodies.Predict[_Object], _PREDICT),
         Operation("/v1/rank", handlers.rank, "read", bodies.Rank[_Object], _RANK),

@@ -77,12 +77,23 @@ class LearnerReport(Struct):
     heartbeat_age_seconds: float | None
 
 
+class JoinReport(Struct):
+    pending_impressions: int
+    pending_clicks: int
+    outcomes: dict[str, int]
+    clicks_matched_share: float | None
+    click_feed_stalled: bool
+    closed_until: float | None
+    """Impressions up to this event time, in epoch seconds, have their labels."""
+
+
 class ModelReport(Struct):
     version: str
     served: str
     age_seconds: float | None
     events_learned: int
     events_rejected: int
+    events_ignored: int
     events_skipped: int
     events_missed: int
     rejected_by_reason: dict[str, int]
@@ -90,6 +101,7 @@ class ModelReport(Struct):
     models: dict[str, ModelQuality]
     table_occupancy: dict[str, float]
     fields: dict[str, str]
+    join: JoinReport
     learner: LearnerReport
     problem: str | None
     """Why this worker cannot follow the store."""
@@ -119,8 +131,8 @@ class RefusedError(Exception):
 
 
 def invalid(error: InputError, within: str = "") -> RefusedError:
-    field = ".".join(filter(None, (within, error.field)))
-    return RefusedError(422, Problem(f"{field}: {error.cause}" if field else error.cause, field, error.reason))
+    error = error.within(within)
+    return RefusedError(422, Problem(str(error), error.field, error.reason))
 
 
 def decode(decoder: msgspec.json.Decoder[T], body: bytes) -> T:

@@ -4,6 +4,8 @@ Scoring never awaits, and versions are switched on the same thread, so a request
 """
 
 import asyncio
+import time
+from functools import lru_cache, partial
 
 import numpy as np
 from msgspec import UNSET, Raw
@@ -12,21 +14,32 @@ from msgspec.structs import astuple
 
 from livectr.errors import InputError
 from livectr.explain import explain
+from livectr.features.codes import CLICK
+from livectr_service.config import Config
+from livectr_service.join.clock import SECOND
+from livectr_service.join.join import KIND, ORIGIN
+from livectr_service.join.state import PART_BITS
+from livectr_service.reading.reader import Reader
 from livectr_service.api import bodies
 from livectr_service.api.bodies import RefusedError, decode, invalid
 from livectr_service.api.served import Served
-from livectr_service.sources.base import BacklogError, Sink, UnavailableError
+from livectr_service.sources.base import BacklogError, Chunk, Sink, UnavailableError
 
 _PREDICT, _RANK = Decoder(bodies.Predict[Raw]), Decoder(bodies.Rank[Raw])
 MAX_PAIRS = 50_000_000
 """The pairs of features that one rank request may ask for, which take a few tenths of a second."""
 MAX_EVENTS = 100_000
 _EVENTS_AT_ONCE = 1000
+_FUTURE_SECONDS = 86400
+"""Timestamps nearer than this are left to the learner, which knows how far the stream has come."""
 
 
 class Handlers:
-    def __init__(self, served: Served, sink: Sink) -> None:
-        self._served, self._sink = served, sink
+    def __init__(self, served: Served, sink: Sink, config: Config) -> None:
+        self._served, self._sink, self._config = served, sink, config
+        self._reader = lru_cache(1)(partial(Reader, transform=config.transform))
+        self._reader(served.follower.model.encoder)  # A transform that cannot be loaded stops the start.
+        self._was_ready = False
 
     async def predict(self, body: bytes) -> bodies.Prediction:
         """Return the click probability of one set of features."""
@@ -65,14 +78,17 @@ class Handlers:
 
     async def events(self, body: bytes) -> bodies.Accepted:
         """Take one event, an array or JSON Lines. Reply once all are durable. If any is bad, store none."""
-        encoder = self._served.named(None)[0].encoder
-        records, problems = bodies.split_events(body), list[tuple[int, InputError]]()
+        reader, now = self._reader(self._served.named(None)[0].encoder), time.time()
+        records, problems, clicks = bodies.split_events(body), list[tuple[int, InputError]](), set[int]()
         if len(records) > MAX_EVENTS:
             raise RefusedError(413, f"More than {MAX_EVENTS:,} events in one request.")
         for start in range(0, len(records), _EVENTS_AT_ONCE):
-            problems += [
-                (start + e.index, e) for e in encoder.events(records[start : start + _EVENTS_AT_ONCE]).problems
-            ]
+            n = len(values := records[start : start + _EVENTS_AT_ONCE])
+            chunk = Chunk("", "events", range(start, start + n), values, [int(now * 1000)] * n, [None] * n, [()] * n)
+            batch = reader.read(chunk, reached=int((now + _FUTURE_SECONDS) * SECOND))
+            problems += [(start + error.index, error) for error in batch.problems]
+            for table in (arrivals.table for arrivals in batch.arrivals if self._config.kafka.click_topic):
+                clicks.update((table[table[:, KIND] == CLICK, ORIGIN] >> PART_BITS).tolist())
             await asyncio.sleep(0)  # Predictions go on meanwhile.
         if problems:
             index, first = problems[0]
@@ -80,7 +96,9 @@ class Handlers:
             detail = f"events[{index}]: {first}. {len(bad)} of {len(records)} events are bad, and none was stored."
             raise RefusedError(422, bodies.Problem(detail, first.field, first.reason, bad))
         try:
-            await asyncio.to_thread(self._sink.append, records)
+            await asyncio.to_thread(self._sink.append, [record for i, record in enumerate(records) if i not in clicks])
+            if clicks:
+                await asyncio.to_thread(self._sink.append, [records[i] for i in sorted(clicks)], "clicks")
         except UnavailableError as error:
             raise RefusedError(429 if isinstance(error, BacklogError) else 503, str(error), retry_after="1") from None
         return bodies.Accepted(len(records))
@@ -94,5 +112,14 @@ class Handlers:
         return {"status": "ok"}
 
     async def ready(self, _: bytes) -> dict[str, str]:
-        """Say whether there is a model to serve. A new store's blank one counts."""
-        return {"status": "ready", "version": self._served.named(None)[2]}
+        """Say whether there is a model to serve, as far on as `ready_events` and `ready_lag` ask. Once is enough."""
+        version, most = self._served.named(None)[2], self._config.ready_lag
+        if not self._was_ready:
+            report = self._served.report()
+            if report.events_learned < self._config.ready_events:
+                raise RefusedError(503, f"Learned {report.events_learned:,} of {self._config.ready_events:,} events.")
+            lag = sum(report.learner.lag.values()) if report.learner.state == "learning" and report.learner.lag else None
+            if most is not None and (lag is None or lag > most):
+                raise RefusedError(503, f"The learner is {report.learner.state}" + (f", {lag:,} records behind." if lag else "."))
+            self._was_ready = True
+        return {"status": "ready", "version": version}

@@ -3,13 +3,18 @@
 import os
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import accumulate
 from typing import get_args
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, Metric, generate_latest
+from prometheus_client.core import HistogramMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
-from livectr.features.codes import REASONS
+from livectr_service.reading.reader import REASONS
+from livectr_service.join.entries import OUTCOMES
+from livectr_service.join.state import DELAY_BOUNDS, JoinState
+from livectr_service.api.bodies import JoinReport
 from livectr_service.api.routing import Reply
 from livectr_service.api.served import Served
 from livectr_service.api.traffic import REQUESTS
@@ -43,6 +48,7 @@ class Metrics(Collector):
         outcomes = {
             "learned": report.events_learned,
             "rejected": report.events_rejected,
+            "ignored": report.events_ignored,
             "skipped": report.events_skipped,
             "missed": report.events_missed,
         }
@@ -83,6 +89,21 @@ class Metrics(Collector):
         yield _gauge("model_blend_weight", "The weight of a model's variants in the blend.", _by("model", weights))
         yield _gauge("table_occupancy_ratio", "The share of slots in use.", _by("table", report.table_occupancy))
         yield _counter("drifts", "Rises of the served model's error that ADWIN has found.", report.drifts)
+        yield from _join(report.join, ledger.join)
+
+
+def _join(report: JoinReport, state: JoinState) -> Iterator[Metric]:
+    pending = {"impression": report.pending_impressions, "click": report.pending_clicks}
+    yield _gauge("join_pending", "Events that wait for a window to close.", _by("type", pending))
+    yield _gauge("join_memory_ratio", "The share of the join's memory in use.", state.fullness)
+    outcomes = dict.fromkeys((*OUTCOMES, "lost"), 0) | report.outcomes
+    yield _counter("join_events", "Impressions and clicks by what became of them.", _by("outcome", outcomes))
+    yield _gauge("join_clicks_matched_ratio", "The share of distinct clicks that found their impression.", report.clicks_matched_share)
+    yield _gauge("join_click_feed_stalled", "1 while the guard sets impressions aside.", report.click_feed_stalled)
+    yield _gauge("join_closed_until_timestamp_seconds", "The event time up to which windows have closed.", report.closed_until)
+    buckets = list(zip((*map(str, map(float, DELAY_BOUNDS)), "+Inf"), accumulate(state.delays), strict=True))
+    text = "Time from an impression to its first click."
+    yield HistogramMetricFamily("livectr_join_click_delay_seconds", text, buckets, state.delay_seconds)
 
 
 def _by(label: str, values: Mapping[str, float | None]) -> Samples:

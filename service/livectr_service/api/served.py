@@ -10,6 +10,8 @@ from livectr.settings import ModelSettings
 from livectr.store.folder import Store, Version
 from livectr.store.follower import Follower
 from livectr_service.api import bodies
+from livectr_service.join.clock import SECOND
+from livectr_service.join.state import JoinState
 from livectr_service.learner.ledger import Ledger, Status
 
 log = logging.getLogger(__name__)
@@ -71,6 +73,7 @@ class Served:
             age_seconds=now - ledger.time if ledger.time else None,
             events_learned=header.events_learned,
             events_rejected=sum(ledger.rejected.values()),
+            events_ignored=ledger.ignored,
             events_skipped=ledger.skipped,
             events_missed=ledger.position.missed,
             rejected_by_reason=ledger.rejected,
@@ -80,7 +83,8 @@ class Served:
                 for name, figures in header.lifetime.items()
             },
             table_occupancy=header.occupancy,
-            fields=dict(model.settings.fields),
+            fields={name: field.kind for name, field in model.settings.declared.items()},
+            join=_join_report(ledger.join),
             learner=bodies.LearnerReport(
                 "silent" if silent else status.state,
                 status.problem,
@@ -89,3 +93,15 @@ class Served:
             ),
             problem=self.problem,
         )
+
+
+def _join_report(state: JoinState) -> bodies.JoinReport:
+    clicks = [state.counts.get(f"clicks_{outcome}", 0) for outcome in ("matched", "late", "orphan", "full")]
+    return bodies.JoinReport(
+        state.pending_impressions,
+        state.pending_clicks,
+        state.counts,
+        clicks[0] / sum(clicks) if any(clicks) else None,
+        state.guard.stalled,
+        state.frontier / SECOND if state.frontier > 0 else None,
+    )

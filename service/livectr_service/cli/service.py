@@ -2,7 +2,7 @@
 
 from typer import Exit
 
-from livectr_service.cli.options import ConfigFile, Host, Kafka, Port, StoreFolder, Topic, Workers, configure
+from livectr_service.cli.options import ClickTopic, StartAt, ConfigFile, Host, Kafka, Port, StoreFolder, Topic, Workers, configure
 
 
 def demo(port: Port = None) -> None:
@@ -20,16 +20,19 @@ def run(
     workers: Workers = None,
     kafka: Kafka = None,
     topic: Topic = None,
+    click_topic: ClickTopic = None,
+    start_at: StartAt = None,
 ) -> None:
     """Run the learner and the API together."""
     from livectr_service.launch import launch
 
-    raise Exit(launch(configure(config, kafka, topic, store=store, host=host, port=port, workers=workers), learn=True))
+    flags = {"store": store, "host": host, "port": port, "workers": workers, "start_at": start_at}
+    raise Exit(launch(configure(config, kafka, topic, click_topic, **flags), learn=True))
 
 
-def learn(config: ConfigFile = None, store: StoreFolder = None, kafka: Kafka = None, topic: Topic = None) -> None:
+def learn(config: ConfigFile = None, store: StoreFolder = None, kafka: Kafka = None, topic: Topic = None, click_topic: ClickTopic = None, start_at: StartAt = None) -> None:
     """Run the learner alone: read events, and publish snapshots to the store."""
-    settings = configure(config, kafka, topic, store=store)
+    settings = configure(config, kafka, topic, click_topic, store=store, start_at=start_at)
     from livectr_service.learner import loop
 
     loop.learn(settings)
@@ -43,8 +46,10 @@ def serve(
     workers: Workers = None,
     kafka: Kafka = None,
     topic: Topic = None,
+    click_topic: ClickTopic = None,
 ) -> None:
     """Run the API alone: follow the store, and answer requests."""
     from livectr_service.launch import launch
 
-    raise Exit(launch(configure(config, kafka, topic, store=store, host=host, port=port, workers=workers), learn=False))
+    settings = configure(config, kafka, topic, click_topic, store=store, host=host, port=port, workers=workers)
+    raise Exit(launch(settings, learn=False))

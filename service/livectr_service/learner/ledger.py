@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 import msgspec
 
 from livectr.store.snapshot import Header
+from livectr_service.join.state import JoinState
 from livectr_service.sources.base import Position
 
 State = Literal["learning", "replaying", "waiting", "stopped"]
@@ -19,6 +20,9 @@ class Ledger(msgspec.Struct):
     position: Position = Position()
     rejected: dict[str, int] = {}
     """Records set aside, by reason."""
+    ignored: int = 0
+    """Events that are neither labelled, impressions nor clicks."""
+    join: JoinState = msgspec.field(default_factory=JoinState)
     skipped: int = 0
     """Events that a rollback took out of the model."""
     rolled_back_to: str | None = None
@@ -27,11 +31,16 @@ class Ledger(msgspec.Struct):
 
     @classmethod
     def of(cls, header: Header) -> Self:
-        return msgspec.convert(header.notes, cls)
+        return msgspec.convert(header.notes, cls, str_keys=True)
 
     def notes(self) -> dict[str, Any]:
-        notes: dict[str, Any] = msgspec.to_builtins(self)
+        notes: dict[str, Any] = msgspec.to_builtins(self, str_keys=True)
         return notes
+
+    def replay_position(self) -> Position:
+        """Return where to read from, for the join to get its pending events back."""
+        starts = {partition: replay.start for partition, replay in self.join.replay.items()}
+        return msgspec.structs.replace(self.position, offsets=self.position.offsets | starts)
 
     def records(self, events_learned: int) -> int:
         """Return how many records have been dealt with."""

@@ -12,9 +12,9 @@ from livectr.quality import probability
 from livectr.store.folder import Store
 from livectr_service.config import Config
 from livectr_service.learner import rollback
-from livectr_service.learner.drift import DriftWatch
+from livectr_service.learner.pipeline import Pipeline
 from livectr_service.learner.ledger import Status
-from livectr_service.learner.publisher import Publisher
+from livectr_service.learner.publisher import Checkpoint, Publisher
 from livectr_service.learner.recovery import recover
 from livectr_service.sources import open_source
 from livectr_service.sources.base import Chunk, DeadLetter
@@ -22,8 +22,7 @@ from livectr_service.supervisor import on_stop
 
 log = logging.getLogger(__name__)
 _HEARTBEAT_SECONDS = 0.5
-_BATCH = 2048
-"""Events go through the stages this many at a time, so that they stay in the processor's cache."""
+
 
 
 def learn(config: Config) -> None:
@@ -44,16 +43,26 @@ class Learner:
     def __init__(self, config: Config, store: Store) -> None:
         self._store = store
         self.model, self.ledger, base, self._served = recover(store, config.model)
-        self._source = open_source(config.kafka, config.log, store.folder, self.ledger.position)
-        self._publisher = Publisher(store, config.snapshots, self._source, self.model, self.ledger, base)
-        self._drift = DriftWatch()
+        position, start = self.ledger.position, self.ledger.replay_position()
+        if config.kafka.servers and self.model.events_learned and not position.offsets and not config.start_at:
+            raise LivectrError(
+                f"The model in {store.folder} did not learn from this topic, so where to join it is not known. "
+                "Give --start-at: the time at which its training data ended, `latest` or `earliest`."
+            )
+        self._pipeline = pipeline = Pipeline(config, self.model, self.ledger)
+        self._source = open_source(
+            config.kafka, config.log, store.folder, start,
+            envelopes=pipeline.reader.needs_envelopes, start_at=config.start_at or "earliest",
+        )  # fmt: skip
+        self._publisher = Publisher(store, config.snapshots, self._source, pipeline, base and Checkpoint(base, position, start))
         self._heartbeat_due = self._complaint_due = 0.0
         settings = self.model.settings
         size, serving = table_bytes(settings) >> 20, table_bytes(settings, serving=True) >> 20
         log.info(
             "Learning %s and serving %s. Tables take %d MiB here, twice while a checkpoint is written, and %d MiB in "
-            "each API worker. The store keeps up to %d checkpoints, each as large as what has been learned",
-            ", ".join(settings.models), settings.serve, size, serving, config.snapshots.keep_hours + 3,
+            "each API worker. The store keeps up to %d checkpoints, each as large as what has been learned. "
+            "Pending impressions may take %d MiB more",
+            ", ".join(settings.models), settings.serve, size, serving, config.snapshots.keep_hours + 3, config.join.memory >> 20,
         )  # fmt: skip
 
     def run(self, stop: threading.Event) -> None:
@@ -63,11 +72,11 @@ class Learner:
                 self._publisher.tick()
             self._beat()
             chunks = self._source.read(0.05)
-            for partition, offsets, values in chunks:
-                for i in range(0, len(values), _BATCH):
-                    self._learn(Chunk(partition, offsets[i : i + _BATCH], values[i : i + _BATCH]))
-            self.ledger.position = self._source.position()
-            lag, waiting_for = self._source.progress()
+            for chunk in chunks:
+                if letters := self._pipeline.feed(chunk):
+                    self._set_aside(letters)
+            lag, waiting_for = progress = self._source.progress()
+            self._source.hold(self._pipeline.advance(self._source.position(), progress))
             if not chunks and lag and not any(lag.values()) and not waiting_for:
                 self._served = 0  # The log no longer has all that was served.
         if not self._replaying():
@@ -84,25 +93,10 @@ class Learner:
         self._source.close()
 
     def _replaying(self) -> bool:
-        return self.ledger.records(self.model.events_learned) < self._served
-
-    def _learn(self, chunk: Chunk) -> None:
-        events = self.model.encoder.events(chunk.values)
-        if events.problems:
-            self._set_aside(
-                [
-                    DeadLetter(f"{chunk.partition}:{chunk.offsets[e.index]}", e.reason, str(e), chunk.values[e.index])
-                    for e in events.problems
-                ]
-            )
-        logits = self.model.learn(events.rows, events.targets)[:, self.model.columns[self.model.settings.serve]]
-        if drifts := self._drift.rises(probability(logits), events.targets[:, 0]):
-            log.info("The served model's error has risen, which suggests drift")
-            self.ledger.drifts += drifts
+        return self._pipeline.rebuilding or self.ledger.records(self.model.events_learned) < self._served
 
     def _set_aside(self, letters: list[DeadLetter]) -> None:
         self._source.set_aside(letters)
-        self.ledger.rejected = dict(Counter(self.ledger.rejected) + Counter(letter.reason for letter in letters))
         if time.monotonic() >= self._complaint_due:
             self._complaint_due = time.monotonic() + 10
             total, last = sum(self.ledger.rejected.values()), letters[-1]
@@ -123,5 +117,5 @@ class Learner:
         )
         # A heartbeat with no checkpoint would make a new store look robbed. One that is not written shows by its age.
         with contextlib.suppress(OSError):
-            if self._served or publisher.version:
+            if self._replaying() or publisher.version:
                 status.write(self._store.folder)

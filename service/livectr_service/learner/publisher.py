@@ -3,12 +3,14 @@
 import logging
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
 
 from livectr.model import Model
 from livectr.store.folder import Kind, Store, Version
 from livectr.store.snapshot import Snapshot, capture
 from livectr_service.config import SnapshotSettings
-from livectr_service.learner.ledger import Ledger, Written
+from livectr_service.learner.ledger import Written
+from livectr_service.learner.pipeline import Pipeline
 from livectr_service.learner.retention import prune
 from livectr_service.sources.base import Position, Source
 
@@ -16,25 +18,25 @@ log = logging.getLogger(__name__)
 _RETRY_SECONDS = 2
 
 
+class Checkpoint(NamedTuple):
+    """A durable version: how far it had read, and where a restart from it would read from."""
+
+    version: Version
+    position: Position
+    replay_position: Position
+    mark: object = None
+
+
 class Publisher:
     """Publishes one epoch. A write that fails, as on a full disk, loses nothing and is tried again."""
 
-    def __init__(
-        self,
-        store: Store,
-        settings: SnapshotSettings,
-        source: Source,
-        model: Model,
-        ledger: Ledger,
-        base: Version | None,
-    ) -> None:
-        self._store, self._settings, self._source, self._model, self._ledger = store, settings, source, model, ledger
-        self._durable = (base, ledger.position) if base else None
+    def __init__(self, store: Store, settings: SnapshotSettings, source: Source, pipeline: Pipeline, base: Checkpoint | None) -> None:
+        self._store, self._settings, self._source, self._pipeline, self._durable = store, settings, source, pipeline, base
         self.version: Version | None = None
-        self._updated = self._checkpointed = ledger.position
+        self._updated: object = None
         self._update_due = self._checkpoint_due = 0.0
         self._writer = ThreadPoolExecutor(1)
-        self._writing: Future[tuple[Version, Position]] | None = None
+        self._writing: Future[Checkpoint] | None = None
         self.written: dict[str, Written] = {}
         self.failures = 0
         self._problems: dict[Kind, str] = {}
@@ -46,17 +48,19 @@ class Publisher:
     def tick(self, *, final: bool = False) -> None:
         """Write what is due or, if `final`, all that is not yet durable."""
         self._collect(wait=final)
-        now = time.monotonic()
-        checkpoint = not self._writing and (final or now >= self._checkpoint_due)
-        if self.version is None:
+        now, mark, durable = time.monotonic(), self._pipeline.mark, self._durable
+        # Where a stream starts is fixed at once: `latest` would mean another place after a crash.
+        started = durable and self._pipeline.ledger.position.offsets and not durable.position.offsets
+        checkpoint = not self._writing and (final or now >= self._checkpoint_due or (started and not self.problem))
+        if self.version is None or durable is None:
             if checkpoint:
                 self._checkpoint(self._store.new_epoch())
                 self._collect(wait=True)
             return
-        checkpoint &= self._checkpointed != self._ledger.position
-        if self._updated != self._ledger.position and (final or checkpoint or now >= self._update_due):
+        checkpoint = checkpoint and durable.mark != mark
+        if self._updated != mark and (final or checkpoint or now >= self._update_due):
             self._update(self.version.next())
-        if checkpoint and self._updated == self._ledger.position:
+        if checkpoint and self._updated == mark:
             self._checkpoint(self.version)
         elif checkpoint:
             self._checkpoint_due = now + _RETRY_SECONDS
@@ -64,10 +68,6 @@ class Publisher:
 
     def close(self) -> None:
         self._writer.shutdown()
-
-    def _capture(self, *, whole: bool) -> Snapshot:
-        self._ledger.time = time.time()
-        return capture(self._model, self._ledger.notes(), whole=whole)
 
     def _write(self, version: Version, kind: Kind, snapshot: Snapshot, started: float) -> int:
         size = self._store.write(version, kind, snapshot)
@@ -77,25 +77,26 @@ class Publisher:
     def _update(self, version: Version) -> None:
         started = time.monotonic()
         try:
-            size = self._write(version, "update", self._capture(whole=False), started)
+            size = self._write(version, "update", self._pipeline.snapshot(whole=False), started)
         except OSError as error:
             self._update_due = self._failed("update", error)
             return
-        for table in self._model.tables.values():
+        for table in self._pipeline.model.tables.values():
             table.settle()
         self._problems.pop("update", None)
-        self.version, self._updated = version, self._ledger.position
+        self.version, self._updated = version, self._pipeline.mark
         self._update_due = started + max(self._settings.update_seconds, size / self._settings.write_budget)
 
     def _checkpoint(self, version: Version) -> None:
         """Copy the model, and write the copy while learning goes on."""
-        started, snapshot, position = time.monotonic(), self._capture(whole=True), self._ledger.position
+        started, snapshot, ledger = time.monotonic(), self._pipeline.snapshot(whole=True), self._pipeline.ledger
+        checkpoint = Checkpoint(version, ledger.position, ledger.replay_position(), self._pipeline.mark)
 
-        def write() -> tuple[Version, Position]:
+        def write() -> Checkpoint:
             self._write(version, "checkpoint", snapshot, started)
             if self._durable:
-                prune(self._store, self._durable[0], self._settings.keep_hours)
-            return version, position
+                prune(self._store, self._durable.version, self._settings.keep_hours)
+            return checkpoint
 
         self._writing = self._writer.submit(write)
         self._checkpoint_due = started + self._settings.checkpoint_seconds
@@ -105,15 +106,15 @@ class Publisher:
             return
         writing, self._writing = self._writing, None
         try:
-            version, position = writing.result()
+            checkpoint = writing.result()
         except OSError as error:
             self._checkpoint_due = self._failed("checkpoint", error)
             return
         self._problems.pop("checkpoint", None)
-        self._source.checkpointed(position, self._durable[1] if self._durable else position)
+        self._source.checkpointed(checkpoint.position, (self._durable or checkpoint).replay_position)
         if self.version is None:
-            self.version, self._updated = version, position
-        self._durable, self._checkpointed = (version, position), position
+            self.version, self._updated = checkpoint.version, checkpoint.mark
+        self._durable = checkpoint
 
     def _failed(self, kind: Kind, error: OSError) -> float:
         if kind not in self._problems:

@@ -3,6 +3,7 @@
 import json
 import math
 import zlib
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,10 +20,14 @@ _RANK = 3
 class Traffic(NamedTuple):
     """A span of simulated events."""
 
+    start: int
+    """The number of the first."""
     columns: dict[str, list[str] | list[int]]
     labels: list[int]
     probabilities: Reals
     """The true click probabilities, which no model can beat."""
+    delays: Reals
+    """Seconds from each impression to its click, if it has one: half within 6, and one in a hundred after 150."""
 
     def features(self) -> list[bytes]:
         """Return each event's features as JSON."""
@@ -36,6 +41,16 @@ class Traffic(NamedTuple):
     def events(self) -> list[bytes]:
         """Return the labelled events as JSON."""
         return [b'{"label":%d,"features":%b}' % event for event in zip(self.labels, self.features(), strict=True)]
+
+    def raw(self, times: Sequence[float], prefix: str = "") -> tuple[list[bytes], list[tuple[float, bytes]]]:
+        """Return the events as impressions at the given times, and as clicks, each with its own time."""
+        names = [f"{prefix}{self.start + i}".encode() for i in range(len(self.labels))]
+        shown = zip(names, times, self.features(), strict=True)
+        clicked = [(times[i] + float(self.delays[i]), names[i]) for i, label in enumerate(self.labels) if label]
+        return (
+            [b'{"type":"impression","id":"%b","ts":%.3f,"features":%b}' % impression for impression in shown],
+            [(time, b'{"type":"click","id":"%b","ts":%.3f}' % (name, time)) for time, name in clicked],
+        )
 
 
 class Simulator:
@@ -59,7 +74,8 @@ class Simulator:
         probabilities = probability(self._logits(numbers, values) + self._bias)
         labels = self.uniform("click", numbers) < probabilities
         columns = {name: self._spell(name, ids) for name, ids in values.items()}
-        return Traffic(columns, labels.astype(int).tolist(), probabilities)
+        delays = 6 * np.exp(1.4 * self._normal("delay", numbers))
+        return Traffic(start, columns, labels.astype(int).tolist(), probabilities, delays)
 
     def uniform(self, purpose: str, *keys: Ints) -> Reals:
         """Return numbers in (0, 1) that depend only on the seed, the purpose and the keys (SplitMix64's mixer)."""

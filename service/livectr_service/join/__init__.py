@@ -1,0 +1,1 @@
+"""Labels raw impressions by joining them with their clicks, in event time."""
