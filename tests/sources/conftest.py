@@ -18,8 +18,11 @@ class Store:
         self.log = LogSettings()
         self._stack = stack
 
-    def source(self, position=None):
-        source = open_source(self.kafka, self.log, self.folder, position or Position())
+    def use(self, **settings):
+        self.kafka = KafkaSettings(**settings)
+
+    def source(self, position=None, **options):
+        source = open_source(self.kafka, self.log, self.folder, position or Position(), **options)
         return self._stack.enter_context(closing(source))
 
     def sink(self):

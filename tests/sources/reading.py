@@ -40,3 +40,12 @@ def wait_for(source, cause):
 def filed_letters(folder, name="dead-letters.jsonl"):
     lines = [json.loads(line) for line in (folder / name).read_bytes().splitlines()]
     return [(x["origin"], x["reason"], x["detail"], x["value"].encode("utf-8", "surrogateescape")) for x in lines]
+
+
+def read_chunks(source, count):
+    """Read at least `count` records, and return them as they came."""
+    chunks, deadline = [], time.monotonic() + 30
+    while sum(len(chunk.values) for chunk in chunks) < count:
+        assert time.monotonic() < deadline, f"{source.position()}, {source.progress()}"
+        chunks += source.read(0.05)
+    return chunks

@@ -1,10 +1,12 @@
 """What holds for the embedded log and for Kafka alike."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 
 import msgspec
 import pytest
-from tests.sources.reading import drain, events, filed_letters, read
+from tests.sources.reading import drain, events, filed_letters, read, read_chunks, read_until
 
 from livectr.errors import LivectrError
 from livectr_service.sources.base import DeadLetter, Position
@@ -113,3 +115,43 @@ def test_dead_letters_keep_their_bytes_and_reasons(store, kind, request):
         assert [name for name, _ in records[0].headers] == ["origin", "reason", "detail"]
         assert [r.key.decode() for r in records] == [letter.origin for letter in letters]
         assert not (store.folder / "dead-letters.jsonl").exists()
+
+
+def test_records_carry_their_time_and_only_on_request_their_envelope(store):
+    before = time.time_ns() // 10**6
+    store.sink().append(events(0, 1), "clicks")
+    after = time.time_ns() // 10**6
+    (plain,), (whole,) = (read_chunks(store.source(envelopes=wanted), 1) for wanted in (False, True))
+    assert (plain.role, plain.keys, plain.headers) == ("events", [], [])
+    assert (whole.keys, [list(headers) for headers in whole.headers]) == ([None], [[]])
+    assert plain.times == whole.times
+    assert plain.times[0] in range(before, after + 1)
+
+
+def test_a_held_partition_gives_nothing_but_shows_its_lag(store):
+    source, sink = store.source(), store.sink()
+    sink.append(events(0, 2))
+    (chunk, *_) = read_chunks(source, 2)
+    source.hold([chunk.partition])
+    sink.append(events(2, 5))
+    assert read_until(source, lambda _: source.progress().lag == {chunk.partition: 3}) == []
+    assert source.read(0.2) == []
+    assert source.position().offsets == {chunk.partition: 2}
+    source.hold([])
+    assert read(source, 3) == events(2, 5)
+
+
+def test_a_new_store_starts_where_it_is_told_and_an_old_one_where_it_was(store):
+    sink = store.sink()
+    sink.append(events(0, 2))
+    time.sleep(0.002)
+    between = datetime.now(UTC)
+    time.sleep(0.002)
+    sink.append(events(2, 5))
+    starts = [datetime(1960, 1, 1, tzinfo=UTC), between, datetime(2999, 1, 1, tzinfo=UTC), "latest"]
+    sources = [store.source(start_at=start) for start in starts]
+    assert [drain(source) for source in sources] == [events(0, 5), events(2, 5), [], []]
+    position = sources[-1].position()
+    assert (list(position.offsets.values()), position.missed) == ([5], 0)
+    sink.append(events(5, 6))
+    assert read(store.source(position, start_at="latest"), 1) == events(5, 6)

@@ -123,3 +123,16 @@ def test_a_damaged_file_is_named(store):
         store.sink().append(events(0, 1))
     with pytest.raises(LivectrError, match=r"events\.sqlite.*move it away"):
         store.source(Position()).read(0)
+
+
+def test_a_replay_does_not_count_as_backlog(store):
+    store.log = LogSettings(backlog_bytes=1000)
+    source, sink = store.source(), store.sink()
+    drain(source)
+    start = source.position()
+    sink.append(events(0, 25_000))
+    read(source, 25_000)
+    source.checkpointed(source.position(), start)
+    sink.append(events(0, 1))
+    assert len(read(store.source(start), 1)) < 20_000
+    sink.append(events(1, 2))

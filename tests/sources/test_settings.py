@@ -27,6 +27,8 @@ def test_sizes_take_units():
         ({"security_protocol": "SASL_PLAINTEXT", "ca_file": "ca.pem", **LOGIN}, "ca_file would be ignored"),
         ({"security_protocol": "SSL", "key_password": "hunter2"}, "key_password would be ignored without cert_file"),
         ({"dead_letter_topic": "clicks"}, "must differ from topic"),
+        ({"click_topic": "clicks"}, "click_topic must differ"),
+        ({"click_topic": "taps", "dead_letter_topic": "taps"}, "dead_letter_topic must differ"),
         ({"topic": "ad clicks"}, "topic"),
         ({"servers": "learner:hunter2@127.0.0.1:9092"}, "servers"),
         ({"pasword": "hunter2"}, "pasword"),

@@ -5,12 +5,14 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ByteSize, ConfigDict, Field, SecretStr, model_validator
 
+from livectr_service.sources.base import Role
+
 _SERVER = r"\s*([\w.-]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?\s*"
 _Topic = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
 
 
 class KafkaSettings(BaseModel):
-    """Which Kafka topic holds the events, and how to reach it."""
+    """Which Kafka topics hold the events, and how to reach them."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
 
@@ -20,6 +22,9 @@ class KafkaSettings(BaseModel):
         description="Brokers as host:port, separated by commas. Without any, events go to the embedded log.",
     )
     topic: _Topic = Field(default="clicks", description="The topic of events. livectr never creates it.")
+    click_topic: _Topic | None = Field(
+        default=None, description="The topic of clicks, if they have their own. Then topic holds the impressions."
+    )
     group: str = Field(
         default="livectr", min_length=1, description="The consumer group under which lag tools see the learner."
     )
@@ -43,6 +48,11 @@ class KafkaSettings(BaseModel):
     key_password: SecretStr | None = Field(default=None, description="The password of the client's private key.")
 
     @property
+    def roles(self) -> dict[str, Role]:
+        """The topics to read, and what each holds."""
+        return {self.topic: "impressions", self.click_topic: "clicks"} if self.click_topic else {self.topic: "events"}
+
+    @property
     def uses_tls(self) -> bool:
         return self.security_protocol.endswith("SSL")
 
@@ -59,8 +69,12 @@ class KafkaSettings(BaseModel):
             self._refuse(["ca_file", "cert_file", "key_file", "key_password"], "security_protocol SSL or SASL_SSL")
         if self.cert_file is None:
             self._refuse(["key_file", "key_password"], "cert_file")
-        if self.dead_letter_topic == self.topic:
-            raise ValueError("dead_letter_topic must differ from topic, or each rejected event would be read again")
+        if self.click_topic == self.topic:
+            raise ValueError("click_topic must differ from topic. Leave it unset if one topic holds both kinds")
+        if self.dead_letter_topic in self.roles:
+            raise ValueError(
+                "dead_letter_topic must differ from topic and click_topic, or each rejected event would be read again"
+            )
         return self
 
     def _refuse(self, names: list[str], needed: str) -> None:

@@ -11,7 +11,9 @@ from typing import Literal
 # Bytes are numbered from the log's beginning, as offsets are, so the size of any stretch is one subtraction.
 _SCHEMA = """
 BEGIN IMMEDIATE;
-CREATE TABLE events (offset INTEGER PRIMARY KEY, first_byte INTEGER NOT NULL, value BLOB NOT NULL);
+CREATE TABLE events (
+    offset INTEGER PRIMARY KEY, first_byte INTEGER NOT NULL, time INTEGER NOT NULL, value BLOB NOT NULL
+);
 CREATE TABLE log (id TEXT NOT NULL, end_offset INTEGER NOT NULL, end_byte INTEGER NOT NULL, read_byte INTEGER NOT NULL);
 INSERT INTO log VALUES (lower(hex(randomblob(16))), 0, 0, 0);
 COMMIT;

@@ -2,11 +2,12 @@
 
 import sqlite3
 import threading
+import time
 from collections.abc import Sequence
-from itertools import accumulate, count
+from itertools import accumulate, count, repeat
 from pathlib import Path
 
-from livectr_service.sources.base import BacklogError, UnavailableError
+from livectr_service.sources.base import BacklogError, Role, UnavailableError
 from livectr_service.sources.embedded.database import Database
 from livectr_service.sources.settings import LogSettings
 
@@ -22,7 +23,7 @@ class EmbeddedSink:
         self._backlog_bytes = settings.backlog_bytes
         self._lock = threading.Lock()
 
-    def append(self, values: Sequence[bytes]) -> None:
+    def append(self, values: Sequence[bytes], role: Role = "events") -> None:
         try:
             with self._lock, self._database.transaction(write=True) as db:
                 offset, end_byte, read_byte = db.execute("SELECT end_offset, end_byte, read_byte FROM log").fetchone()
@@ -33,7 +34,8 @@ class EmbeddedSink:
                         f"is {self._backlog_bytes:,}. Try again shortly, and check that the learner is running."
                     )
                 edges = list(accumulate((len(value) + ROW_BYTES for value in values), initial=end_byte))
-                db.executemany("INSERT INTO events VALUES (?, ?, ?)", zip(count(offset), edges, values))
+                rows = zip(count(offset), edges, repeat(time.time_ns() // 10**6), values)
+                db.executemany("INSERT INTO events VALUES (?, ?, ?, ?)", rows)
                 db.execute("UPDATE log SET end_offset = ?, end_byte = ?", (offset + len(values), edges[-1]))
         except (sqlite3.DatabaseError, OSError) as error:
             raise UnavailableError(f"Cannot write to the embedded log: {error}") from error

@@ -3,15 +3,15 @@
 import logging
 import sqlite3
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from livectr.errors import LivectrError
-from livectr_service.sources.base import Chunk, DeadLetter, Position, Progress
+from livectr_service.sources.base import Chunk, DeadLetter, Position, Progress, StartAt
 from livectr_service.sources.dead_letter_file import DeadLetterFile
 from livectr_service.sources.embedded.database import Database
-from livectr_service.sources.positions import EMBEDDED, advance, claim, reconcile
+from livectr_service.sources.positions import EMBEDDED, advance, claim, first_offsets, reconcile
 from livectr_service.sources.settings import LogSettings
 
 logger = logging.getLogger(__name__)
@@ -26,8 +26,20 @@ TRIM_RECORDS = 50_000
 class EmbeddedSource:
     """The `Source` over the embedded log, which has one partition."""
 
-    def __init__(self, settings: LogSettings, folder: Path, position: Position, dead_letters: DeadLetterFile) -> None:
-        self._position = claim(position, EMBEDDED)
+    def __init__(
+        self,
+        settings: LogSettings,
+        folder: Path,
+        position: Position,
+        dead_letters: DeadLetterFile,
+        *,
+        envelopes: bool,
+        start_at: StartAt,
+    ) -> None:
+        self._position = claim(position, [EMBEDDED])
+        self._envelopes = envelopes
+        self._start_at = start_at
+        self._held = False
         self._settings = settings
         self._dead_letters = dead_letters
         # Nothing that the reader writes has to outlive a power cut.
@@ -45,6 +57,9 @@ class EmbeddedSource:
                 "a new log is started, and the model is kept."
             ) from error
         return chunks
+
+    def hold(self, partitions: Collection[str]) -> None:
+        self._held = PARTITION in partitions
 
     def position(self) -> Position:
         return self._position
@@ -69,23 +84,28 @@ class EmbeddedSource:
             identity, start, end, read_byte = db.execute(
                 "SELECT id, coalesce((SELECT min(offset) FROM events), end_offset), end_offset, read_byte FROM log"
             ).fetchone()
-            position = reconcile(self._position, EMBEDDED, identity, {PARTITION: range(start, end)})
+            position, spans = self._position, {PARTITION: range(start, end)}
+            if not position.offsets:
+                position = advance(position, first_offsets(self._start_at, spans, lambda time: _offset_at(db, time)))
+            position = reconcile(position, EMBEDDED, identity, spans)
             offset = position.offsets[PARTITION]
             rows = db.execute(
-                "SELECT value FROM events WHERE offset >= ? AND offset < ? AND first_byte < ?",
-                (offset, offset + CHUNK_RECORDS, _byte_at(db, offset) + CHUNK_BYTES),
-            )
-            values = [value for (value,) in rows]
+                "SELECT value, time FROM events WHERE offset >= ? AND offset < ? AND first_byte < ?",
+                (offset, offset if self._held else offset + CHUNK_RECORDS, _byte_at(db, offset) + CHUNK_BYTES),
+            ).fetchall()
+            values, times = [row[0] for row in rows], [row[1] for row in rows]
             offsets = range(offset, offset + len(values))
             reached = _byte_at(db, offsets.stop)
         # Writers measure the backlog from `read_byte`. Moving it competes with them for the lock, so that is done
-        # only when it is off by enough to matter, and if it fails the next read tries again.
-        if abs(reached - read_byte) * 100 >= self._settings.backlog_bytes:
+        # only when it is off by enough to matter, and if it fails the next read tries again. It never moves back, or
+        # a long replay would have them refused until it was over.
+        if (reached - read_byte) * 100 >= self._settings.backlog_bytes:
             with suppress(sqlite3.OperationalError), self._database.transaction(write=True, wait=0.05) as db:
                 db.execute("UPDATE log SET read_byte = ? WHERE id = ?", (reached, identity))
         self._position = advance(position, {PARTITION: offsets.stop})
         self._progress = Progress({PARTITION: end - offsets.stop})
-        return [Chunk(PARTITION, offsets, values)] if values else []
+        blanks = len(values) if self._envelopes else 0
+        return [Chunk(PARTITION, "events", offsets, values, times, [None] * blanks, [()] * blanks)] if values else []
 
     def _trim(self, fallback: Position) -> None:
         needed = min(position.offsets.get(PARTITION, 0) for position in (fallback, self._position))
@@ -105,6 +125,12 @@ class EmbeddedSource:
                     "DELETE FROM events WHERE offset < ? AND (SELECT id FROM log) = ?",
                     (min(offset + TRIM_RECORDS, keep), identity),
                 )
+
+
+def _offset_at(db: sqlite3.Connection, time: int) -> dict[str, int]:
+    return {
+        PARTITION: db.execute("SELECT coalesce(min(offset), -1) FROM events WHERE time >= ?", (time,)).fetchone()[0]
+    }
 
 
 def _byte_at(db: sqlite3.Connection, offset: int) -> int:

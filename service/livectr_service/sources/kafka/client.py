@@ -4,7 +4,7 @@ import logging
 import random
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from livectr_service.sources.base import Chunk
 from livectr_service.sources.kafka.connections import Connections
 from livectr_service.sources.kafka.outage import OutageError
 from livectr_service.sources.kafka.tls import tls_context
+from livectr_service.sources.positions import log_of
 from livectr_service.sources.settings import KafkaSettings
 
 # kafka-python logs every retry as an error, and at debug level the bytes of a login, password included.
@@ -24,6 +25,8 @@ logging.getLogger("kafka").setLevel(logging.CRITICAL)
 REQUEST_MS = 4000
 DELIVERY_MS = 8000
 POLL_RECORDS = 10_000
+FETCH_WAIT_MS = 100
+"""A busy partition that was left out of a fetch, or is resumed, waits this long while the others are idle."""
 
 
 class Topic(NamedTuple):
@@ -139,15 +142,16 @@ class Admin:
             raise OutageError(f"a leader for the Kafka topic {topic!r}")
         return Topic(str(found.get("topic_id") or ""), online, sorted(leaders.keys() - online))
 
-    def held(self, partitions: Sequence[str]) -> dict[str, range]:
+    def spans(self, partitions: Sequence[str]) -> dict[str, range]:
         """Return the offsets of each partition, from the earliest kept up to the first open transaction."""
-        parsed = [_parse(partition) for partition in partitions]
+        starts, ends = (self.offsets_at(partitions, edge) for edge in (OffsetSpec.EARLIEST, OffsetSpec.LATEST))
+        return {partition: range(starts[partition], ends[partition]) for partition in partitions}
+
+    def offsets_at(self, partitions: Sequence[str], time: int) -> dict[str, int]:
+        """Return each partition's first offset from a time in epoch milliseconds on, or -1 if it has none."""
         with self._cluster.explained():
-            starts, ends = (
-                self._admin.list_partition_offsets(dict.fromkeys(parsed, edge), "read_committed")
-                for edge in (OffsetSpec.EARLIEST, OffsetSpec.LATEST)
-            )
-        return {_name(partition): range(starts[partition].offset, ends[partition].offset) for partition in parsed}
+            found = self._admin.list_partition_offsets(dict.fromkeys(map(_parse, partitions), time), "read_committed")
+        return {_name(partition): at.offset for partition, at in found.items()}
 
     def close(self) -> None:
         self._admin.close()
@@ -156,8 +160,10 @@ class Admin:
 class Consumer:
     """Reads committed records from the given offsets on. It must not be used again after an error."""
 
-    def __init__(self, cluster: Cluster, offsets: Mapping[str, int]) -> None:
+    def __init__(self, cluster: Cluster, offsets: Mapping[str, int], *, envelopes: bool) -> None:
         self._cluster = cluster
+        self._envelopes = envelopes
+        self._paused: Set[str] = set()
         self._consumer = cluster.connect(
             KafkaConsumer,
             isolation_level="read_committed",
@@ -166,6 +172,7 @@ class Consumer:
             max_poll_records=POLL_RECORDS,
             max_partition_fetch_bytes=2**22,
             fetch_max_bytes=2**24,
+            fetch_max_wait_ms=FETCH_WAIT_MS,
             metrics_enabled=False,
         )
         self._consumer.assign([_parse(partition) for partition in offsets])
@@ -175,11 +182,14 @@ class Consumer:
     def poll(self, timeout: float) -> list[Chunk]:
         """Return the next records. A partition whose offset is out of range has none."""
         with self._cluster.explained(), suppress(errors.OffsetOutOfRangeError):
-            return [
-                Chunk(_name(partition), [r.offset for r in records], [r.value or b"" for r in records])
-                for partition, records in self._consumer.poll(timeout * 1000).items()
-            ]
+            return [self._chunk(_name(item), records) for item, records in self._consumer.poll(timeout * 1000).items()]
         return []
+
+    def pause(self, partitions: Set[str]) -> None:
+        """Poll nothing from exactly these partitions."""
+        self._consumer.pause(*map(_parse, partitions - self._paused))
+        self._consumer.resume(*map(_parse, self._paused - partitions))
+        self._paused = partitions
 
     def offsets(self) -> dict[str, int]:
         """Return the next offsets, which lie past any transaction markers and aborted records that were polled."""
@@ -188,6 +198,18 @@ class Consumer:
 
     def close(self) -> None:
         self._consumer.close()
+
+    def _chunk(self, partition: str, records: list[Any]) -> Chunk:
+        now, enveloped = time.time_ns() // 10**6, records if self._envelopes else []
+        return Chunk(
+            partition,
+            self._cluster.settings.roles[log_of(partition)],
+            [r.offset for r in records],
+            [r.value or b"" for r in records],
+            [now if r.timestamp is None or r.timestamp < 0 else r.timestamp for r in records],
+            [r.key for r in enveloped],
+            [[(name, value or b"") for name, value in r.headers] for r in enveloped],
+        )
 
 
 class Producer:

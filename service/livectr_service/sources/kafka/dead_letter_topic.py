@@ -21,7 +21,7 @@ class DeadLetterTopic:
 
     def __init__(self, cluster: Cluster, file: DeadLetterFile) -> None:
         self._topic = cluster.settings.dead_letter_topic
-        self._writer = Writer(cluster, self._topic, create=True, idempotent=False)
+        self._writer = Writer(cluster, create=True, idempotent=False)
         self._file = file
         self._retry_at = 0.0
 
@@ -37,7 +37,7 @@ class DeadLetterTopic:
     def _produce(self, letters: Sequence[DeadLetter]) -> Sequence[DeadLetter]:
         """Return the letters that the topic may not have."""
         try:
-            too_large = self._writer.write([_record(letter) for letter in letters])
+            too_large = self._writer.write(self._topic, [_record(letter) for letter in letters])
         except OutageError as error:
             self._retry_at = time.monotonic() + RETRY_SECONDS
             logger.warning(

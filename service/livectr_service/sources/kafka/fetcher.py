@@ -1,15 +1,18 @@
-"""The thread that follows a topic through outages, new partitions, retention and recreation."""
+"""The thread that follows the topics through outages, new partitions, retention and recreation."""
 
 import logging
 import threading
 import time
-from contextlib import closing, suppress
-from queue import Empty, Queue
+from collections.abc import Mapping
+from contextlib import closing
+from math import inf
+from typing import NamedTuple
 
-from livectr_service.sources.base import Chunk, Position
-from livectr_service.sources.kafka.client import Admin, Cluster, Consumer
+from livectr_service.sources.base import Position, StartAt
+from livectr_service.sources.kafka.client import Admin, Cluster, Consumer, Topic
 from livectr_service.sources.kafka.outage import OutageError
-from livectr_service.sources.positions import advance, reconcile
+from livectr_service.sources.kafka.prefetch import Prefetch
+from livectr_service.sources.positions import advance, first_offsets, reconcile
 
 logger = logging.getLogger(__name__)
 
@@ -18,21 +21,27 @@ PROBE_SECONDS = 1.0
 RETRY_SECONDS = 1.0
 
 
-class Fetcher(threading.Thread):
-    """Fills `batches` with records and the position after them. Whatever a broker does, only this thread waits."""
+class Sighting(NamedTuple):
+    """Where the partitions that could be asked ended, at a monotonic time, and what is wrong."""
 
-    def __init__(self, cluster: Cluster, position: Position) -> None:
+    ends: dict[str, int]
+    at: float
+    outage: OutageError | None
+
+
+class Fetcher(threading.Thread):
+    """Fills `prefetch`. Whatever a broker does, only this thread waits."""
+
+    def __init__(self, cluster: Cluster, prefetch: Prefetch, *, envelopes: bool, start_at: StartAt) -> None:
         super().__init__(name="livectr-fetcher", daemon=True)
-        self.batches: Queue[tuple[list[Chunk], Position]] = Queue(maxsize=1)
-        self.ends: dict[str, int] = {}
-        """Where each partition ends, for those that could be asked."""
-        self.outage: OutageError | None = OutageError(f"a first answer from Kafka at {cluster.settings.servers}")
+        self.sighting = Sighting({}, -inf, OutageError(f"a first answer from Kafka at {cluster.settings.servers}"))
         self.checkpoint: Position | None = None
         """The position to commit to the consumer group."""
         self._committed: Position | None = None
         self._cluster = cluster
-        self._topic = cluster.settings.topic
-        self._position = position
+        self._prefetch = prefetch
+        self._envelopes = envelopes
+        self._start_at = start_at
         self._stopping = threading.Event()
 
     def run(self) -> None:
@@ -44,30 +53,31 @@ class Fetcher(threading.Thread):
                         self._follow(admin)
                     self._commit()
             except OutageError as error:
-                self.ends = {}
-                self._report(error)
+                self._report(Sighting({}, -inf, error))
                 self._stopping.wait(RETRY_SECONDS)
 
     def stop(self, timeout: float) -> None:
         """Wait up to `timeout` seconds for the last commit. A thread that is waiting for a broker ends later."""
         self._stopping.set()
-        with suppress(Empty):
-            self.batches.get_nowait()
         self.join(timeout)
 
     def _follow(self, admin: Admin) -> None:
         """Read until the log changes in a way that needs a new consumer."""
-        with closing(Consumer(self._cluster, self._position.offsets)) as consumer:
+        prefetch = self._prefetch
+        with closing(Consumer(self._cluster, prefetch.fetched, envelopes=self._envelopes)) as consumer:
             probe_at = time.monotonic() + PROBE_SECONDS
             while not self._stopping.is_set():
-                if chunks := consumer.poll(POLL_SECONDS):
-                    # Records are fetched by topic name, so only asking afterwards proves which topic they came from.
-                    topic = admin.describe(self._topic)
-                    if topic.id != self._position.logs[self._topic]:
-                        self._probe(admin)
-                        return
-                    self._hand_over(chunks, advance(self._position, {c.partition: c.offsets[-1] + 1 for c in chunks}))
-                    self._report_offline(topic.offline)
+                if prefetch.wanted(POLL_SECONDS):
+                    consumer.pause(prefetch.full())
+                    if chunks := consumer.poll(POLL_SECONDS):
+                        # Records are fetched by topic name, so only asking afterwards proves which topic they are of.
+                        topics = self._describe(admin)
+                        if _ids(topics) != prefetch.position.logs:
+                            self._probe(admin)
+                            return
+                        prefetch.put(chunks)
+                        if self.sighting.outage and all(p in self.sighting.ends for p in prefetch.fetched):
+                            self._report(self.sighting._replace(outage=_leaderless(topics)))
                 if time.monotonic() >= probe_at:
                     if self._probe(admin, consumer):
                         return
@@ -75,32 +85,43 @@ class Fetcher(threading.Thread):
                 self._commit()
 
     def _probe(self, admin: Admin, consumer: Consumer | None = None) -> bool:
-        """Compare the position with what the log holds, and return whether that moved it.
+        """Compare the position with what the topics hold, and return whether that moved it.
 
         A consumer says nothing when its broker vanishes, so this is also what notices an outage.
         """
-        polled = advance(self._position, consumer.offsets() if consumer else {})
-        topic = admin.describe(self._topic)
-        held = admin.held(topic.online)
-        if admin.describe(self._topic).id != topic.id:
-            raise OutageError(f"the Kafka topic {self._topic!r} to settle after being recreated")
-        position = reconcile(polled, self._topic, topic.id, held)
-        if position != self._position:
-            self._hand_over([], position)
-        self.ends = {partition: span.stop for partition, span in held.items()}
-        # An outage is over only once fetching works: a user may be allowed to describe a topic but not to read it.
-        if consumer:
-            self._report_offline(topic.offline)
-        return position != polled
+        polled = consumer.offsets() if consumer else {}
+        asked, topics = time.monotonic(), self._describe(admin)
+        spans = admin.spans([partition for topic in topics.values() for partition in topic.online])
+        first, leaderless = {}, _leaderless(topics)
+        if not self._prefetch.position.offsets and self._start_at != "earliest":
+            # A partition left out now would pass for a new one later, and be read from its start.
+            if leaderless:
+                raise leaderless
+            first = first_offsets(self._start_at, spans, lambda time: admin.offsets_at(list(spans), time))
+        if _ids(self._describe(admin)) != _ids(topics):
+            raise OutageError("a Kafka topic to settle after being recreated")
 
-    def _hand_over(self, chunks: list[Chunk], position: Position) -> None:
-        if not self._stopping.is_set():
-            self.batches.put((chunks, position))
-        self._position = position
+        def move(position: Position) -> Position:
+            position = advance(position, first)
+            for name, topic in topics.items():
+                position = reconcile(position, name, topic.id, {p: spans[p] for p in topic.online})
+            return position
+
+        # No lag is known while the position and the ends may be those of different logs.
+        if _ids(topics) != self._prefetch.position.logs:
+            self.sighting = self.sighting._replace(at=-inf)
+        moved = self._prefetch.settle(polled, spans, move)
+        # An outage is over only once fetching works: a user may be allowed to describe a topic but not to read it.
+        outage = leaderless if consumer else self.sighting.outage or leaderless
+        self._report(Sighting({partition: span.stop for partition, span in spans.items()}, asked, outage))
+        return moved
+
+    def _describe(self, admin: Admin) -> dict[str, Topic]:
+        return {name: admin.describe(name) for name in self._cluster.settings.roles}
 
     def _commit(self) -> None:
         checkpoint = self.checkpoint
-        if checkpoint is None or checkpoint == self._committed or checkpoint.logs != self._position.logs:
+        if checkpoint is None or checkpoint == self._committed or checkpoint.logs != self._prefetch.position.logs:
             return
         self._committed = checkpoint
         try:
@@ -109,12 +130,20 @@ class Fetcher(threading.Thread):
             group = self._cluster.settings.group
             logger.warning("Could not commit offsets to the group %r, which affects only lag tools. %s", group, error)
 
-    def _report_offline(self, partitions: list[str]) -> None:
-        self._report(OutageError(f"a leader for {', '.join(partitions)}") if partitions else None)
-
-    def _report(self, outage: OutageError | None) -> None:
-        if outage is None and self.outage is not None:
-            logger.info("Reading the Kafka topic %r at %s", self._topic, self._cluster.settings.servers)
-        elif outage is not None and (self.outage is None or outage.need != self.outage.need):
+    def _report(self, sighting: Sighting) -> None:
+        before, outage, settings = self.sighting.outage, sighting.outage, self._cluster.settings
+        if outage is None and before is not None:
+            for topic in settings.roles:
+                logger.info("Reading the Kafka topic %r at %s", topic, settings.servers)
+        elif outage is not None and (before is None or outage.need != before.need):
             logger.warning("%s", outage)
-        self.outage = outage
+        self.sighting = sighting
+
+
+def _ids(topics: Mapping[str, Topic]) -> dict[str, str]:
+    return {name: topic.id for name, topic in topics.items()}
+
+
+def _leaderless(topics: Mapping[str, Topic]) -> OutageError | None:
+    offline = [partition for topic in topics.values() for partition in topic.offline]
+    return OutageError(f"a leader for {', '.join(offline)}") if offline else None

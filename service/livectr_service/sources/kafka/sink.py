@@ -1,21 +1,23 @@
-"""Producing events to the topic."""
+"""Producing events to the topics."""
 
 from collections.abc import Sequence
 
-from livectr_service.sources.base import UnavailableError
+from livectr_service.sources.base import Role, UnavailableError
 from livectr_service.sources.kafka.client import Cluster, Record
 from livectr_service.sources.kafka.writer import Writer
 from livectr_service.sources.settings import KafkaSettings
 
 
 class KafkaSink:
-    """A `Sink` over a topic. An append that fails may have stored some of its records."""
+    """A `Sink` over the topics. An append that fails may have stored some of its records."""
 
     def __init__(self, settings: KafkaSettings) -> None:
-        self._writer = Writer(Cluster(settings), settings.topic, create=False, idempotent=True)
+        self._topics = {role: topic for topic, role in settings.roles.items()}
+        self._default = settings.topic
+        self._writer = Writer(Cluster(settings), create=False, idempotent=True)
 
-    def append(self, values: Sequence[bytes]) -> None:
-        if self._writer.write([Record(value) for value in values]):
+    def append(self, values: Sequence[bytes], role: Role = "events") -> None:
+        if self._writer.write(self._topics.get(role, self._default), [Record(value) for value in values]):
             raise UnavailableError(
                 f"Kafka refused an event as too large. The largest of these has {max(map(len, values)):,} bytes, "
                 "and the others may have been stored."

@@ -1,4 +1,4 @@
-"""Writing to one topic across outages."""
+"""Writing to topics across outages."""
 
 import threading
 from collections.abc import Sequence
@@ -11,22 +11,20 @@ from livectr_service.sources.kafka.outage import OutageError
 class Writer:
     """Connects when first used, and again after any failure. Any thread may use it."""
 
-    def __init__(self, cluster: Cluster, topic: str, *, create: bool, idempotent: bool) -> None:
+    def __init__(self, cluster: Cluster, *, create: bool, idempotent: bool) -> None:
         self._cluster = cluster
-        self._topic = topic
         self._create = create
         self._idempotent = idempotent
         self._lock = threading.Lock()
         self._clients: tuple[Admin, Producer] | None = None
         self._refusal: OutageError | None = None
 
-    def write(self, records: Sequence[Record]) -> list[int]:
+    def write(self, topic: str, records: Sequence[Record]) -> list[int]:
         """Make the records durable, in order on one partition. Return the indexes of any that were too large."""
         admin, producer = clients = self._connect()
         try:
             # Asking first names the cause at once, where a producer would only time out.
-            topic = admin.describe(self._topic, create=self._create)
-            too_large = producer.write(topic.online, records)
+            too_large = producer.write(admin.describe(topic, create=self._create).online, records)
         except OutageError:
             self._drop(clients)
             raise
