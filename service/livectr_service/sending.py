@@ -2,16 +2,22 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from typing import Protocol
 
 import httpx
 
 from livectr.errors import LivectrError
 from livectr_service.config import Config
 from livectr_service.sources import open_sink
+from livectr_service.sources.base import Role
 
-Send = Callable[[Sequence[bytes]], dict[int, str]]
-"""Returns once the records are durable, with what is wrong with each one that was refused, by index."""
+
+class Send(Protocol):
+    def __call__(self, records: Sequence[bytes], role: Role = "events") -> dict[int, str]:
+        """Return once the records are durable, with what is wrong with each one that was refused, by index."""
+
+
 _PATIENCE_SECONDS = 60
 _LINES = {"content-type": "application/x-ndjson"}
 
@@ -21,12 +27,12 @@ def sender(config: Config, url: str | None) -> Iterator[Send]:
     """Connect to `url` if there is one, else to Kafka if that is configured, else to the configured API."""
     if config.kafka.servers and not url:
         with contextlib.closing(open_sink(config.kafka, config.log, config.store)) as sink:
-            yield lambda records: sink.append(records) or {}  # type: ignore[func-returns-value]
+            yield lambda records, role="events": sink.append(records, role) or {}  # type: ignore[func-returns-value]
         return
     headers = {"authorization": f"Bearer {config.write_token.get_secret_value()}"} if config.write_token else {}
     direct = {f"all://{host}": None for host in ("127.0.0.1", "localhost", "[::1]")}  # Never through a proxy.
     with httpx.Client(base_url=url or config.url, headers=headers, timeout=60, mounts=direct) as client:
-        yield lambda records: _post(client, records)
+        yield lambda records, role="events": _post(client, records)
 
 
 def _post(client: httpx.Client, records: Sequence[bytes]) -> dict[int, str]:

@@ -1,7 +1,9 @@
 """The learner's pipeline on a log in memory, with a clock that the test turns."""
 
 import json
+import time
 from collections import Counter
+from types import SimpleNamespace
 from unittest import mock
 
 import msgspec
@@ -31,6 +33,7 @@ class Rig:
         self.config = Config(**{"models": ["lr"], "lr": {"bits": 12}, "join": join} | settings)
         self.log = {partition: [] for partition in partitions}
         self.now, self.waiting_for, self.learned, self.letters = 0.0, None, [], []
+        self._clock = SimpleNamespace(monotonic=lambda: self.now, time=time.time)
         self._start(Model(self.config.model), Ledger())
         self.checkpoint()
 
@@ -55,14 +58,14 @@ class Rig:
             offsets = range(start, start + len(records))
             chunk = Chunk(partition, partition.split(":")[0], offsets, values, times, keys, [()] * len(keys))
             self.offsets[partition] += len(records)
-            with mock.patch.object(pipeline.time, "monotonic", lambda: self.now):
+            with mock.patch.object(pipeline, "time", self._clock):
                 self.letters += self.pipeline.feed(chunk)
         self.wait(0)
 
     def wait(self, seconds):
         self.now += seconds
         lag = {} if self.waiting_for else {name: len(self.log[name]) - self.offsets[name] for name in self.log}
-        with mock.patch.object(pipeline.time, "monotonic", lambda: self.now):
+        with mock.patch.object(pipeline, "time", self._clock):
             self.held = self.pipeline.advance(Position({}, dict(self.offsets)), Progress(lag, self.waiting_for))
 
     def drain(self, most=10**9):

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-
 from tests.join.rig import Rig, click, impression
 
 

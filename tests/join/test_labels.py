@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
 from tests.join.rig import T0, Rig, click, impression
 
 WINDOW, LATENESS = 100, 10
@@ -18,7 +17,7 @@ def offline(impressions, clicks):
     first = {}
     for name, ts in sorted(impressions, key=lambda shown: shown[1]):
         first.setdefault(name, ts)
-    clicked = {name for name, ts in clicks if name in first and -LATENESS <= ts - first[name] <= WINDOW}
+    clicked = {name for name, ts in clicks if name in first and -LATENESS <= round(ts - first[name], 6) <= WINDOW}
     return Counter((name, int(name in clicked)) for name in first)
 
 
@@ -88,7 +87,9 @@ def test_one_partition_gives_the_same_weights_whatever_the_restarts():
 def test_each_event_is_counted_under_its_own_outcome():
     rig = Rig()
     rig.append([click("early", 1), impression("early", 0), impression("twice", 1), impression("twice", 1)])
-    rig.append([impression("clash", 2, site="a"), impression("clash", 3, site="b"), click("twice", 4), click("twice", 5)])
+    rig.append(
+        [impression("clash", 2, site="a"), impression("clash", 3, site="b"), click("twice", 4), click("twice", 5)]
+    )
     rig.append([click("nobody", 6), {"type": "view", "id": "early"}, click("clash", 150)])
     rig.append([impression(f"next{i}", 300) for i in range(3)])
     rig.read()

@@ -3,7 +3,6 @@
 import time
 
 import pytest
-
 from tests.join.rig import T0, Rig, click, impression
 
 TOPICS = ["impressions:0", "clicks:0"]

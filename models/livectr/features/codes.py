@@ -70,4 +70,3 @@ PROBLEMS = {
     TOO_MANY: ("too_large", f"more than {MAX_FEATURES:,} features"),
 }
 """Each problem's reason, by which it is counted, and its message."""
-

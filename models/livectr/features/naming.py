@@ -27,14 +27,21 @@ def leaves(encoder: Encoder, features: bytes) -> list[Leaf]:
     """Take features apart as they are scored, constants and all. A key that several values share goes to the first."""
     declared = encoder.settings.declared
     constants = [(name, value) for name, how in declared.items() for value in (how.serve_as, how.default)]
+    separators = {name: how.split for name, how in declared.items() if how.split}
     pairs = [
         (name, part)
         for name, value in (*flatten(features), *constants)
-        if value is not None
-        for part in (value.split(at) if isinstance(value, str) and name in declared and (at := declared[name].split) else [value])
+        for part in (value.split(separators[name]) if name in separators and isinstance(value, str) else [value])
     ]
-    rows, whole = encoder.literally([msgspec.json.encode({name: value}) for name, value in pairs]), encoder.features([features])
-    keys, starts, left = rows.keys[: rows.starts[-1]].tolist(), rows.starts.tolist(), set(whole.keys[: whole.starts[1]].tolist())
+    rows, whole = (
+        encoder.literally([msgspec.json.encode({name: value}) for name, value in pairs]),
+        encoder.features([features]),
+    )
+    keys, starts, left = (
+        rows.keys[: rows.starts[-1]].tolist(),
+        rows.starts.tolist(),
+        set(whole.keys[: whole.starts[1]].tolist()),
+    )
     found = []
     for (name, value), start, end in zip(pairs, starts, starts[1:], strict=False):
         if own := [key for key in keys[start:end] if key in left]:

@@ -121,7 +121,9 @@ def _short_integer(data: Bytes, start: int, size: int) -> int:
 
 
 @outline
-def _add_parts(keys: Ints, x: Floats, n: int, field: int, kind: int, data: Bytes, start: int, end: int, spare: int) -> int:
+def _add_parts(
+    keys: Ints, x: Floats, n: int, field: int, kind: int, data: Bytes, start: int, end: int, spare: int
+) -> int:
     for i in range(start, end + 1):
         if i == end or at(data, i) == kind >> 8:
             if i > start and 0 <= n <= MAX_FEATURES:

@@ -15,14 +15,14 @@ from msgspec.structs import astuple
 from livectr.errors import InputError
 from livectr.explain import explain
 from livectr.features.codes import CLICK
+from livectr_service.api import bodies
+from livectr_service.api.bodies import RefusedError, decode, invalid
+from livectr_service.api.served import Served
 from livectr_service.config import Config
 from livectr_service.join.clock import SECOND
 from livectr_service.join.join import KIND, ORIGIN
 from livectr_service.join.state import PART_BITS
 from livectr_service.reading.reader import Reader
-from livectr_service.api import bodies
-from livectr_service.api.bodies import RefusedError, decode, invalid
-from livectr_service.api.served import Served
 from livectr_service.sources.base import BacklogError, Chunk, Sink, UnavailableError
 
 _PREDICT, _RANK = Decoder(bodies.Predict[Raw]), Decoder(bodies.Rank[Raw])
@@ -118,8 +118,12 @@ class Handlers:
             report = self._served.report()
             if report.events_learned < self._config.ready_events:
                 raise RefusedError(503, f"Learned {report.events_learned:,} of {self._config.ready_events:,} events.")
-            lag = sum(report.learner.lag.values()) if report.learner.state == "learning" and report.learner.lag else None
+            lag = (
+                sum(report.learner.lag.values()) if report.learner.state == "learning" and report.learner.lag else None
+            )
             if most is not None and (lag is None or lag > most):
-                raise RefusedError(503, f"The learner is {report.learner.state}" + (f", {lag:,} records behind." if lag else "."))
+                raise RefusedError(
+                    503, f"The learner is {report.learner.state}" + (f", {lag:,} records behind." if lag else ".")
+                )
             self._was_ready = True
         return {"status": "ready", "version": version}

@@ -11,14 +11,14 @@ from prometheus_client.core import HistogramMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
-from livectr_service.reading.reader import REASONS
-from livectr_service.join.entries import OUTCOMES
-from livectr_service.join.state import DELAY_BOUNDS, JoinState
 from livectr_service.api.bodies import JoinReport
 from livectr_service.api.routing import Reply
 from livectr_service.api.served import Served
 from livectr_service.api.traffic import REQUESTS
+from livectr_service.join.entries import OUTCOMES
+from livectr_service.join.state import DELAY_BOUNDS, JoinState
 from livectr_service.learner.ledger import Ledger, State, Status
+from livectr_service.reading.reader import REASONS
 
 _FIGURES = {
     "log_loss": "Progressive log loss.",
@@ -98,9 +98,15 @@ def _join(report: JoinReport, state: JoinState) -> Iterator[Metric]:
     yield _gauge("join_memory_ratio", "The share of the join's memory in use.", state.fullness)
     outcomes = dict.fromkeys((*OUTCOMES, "lost"), 0) | report.outcomes
     yield _counter("join_events", "Impressions and clicks by what became of them.", _by("outcome", outcomes))
-    yield _gauge("join_clicks_matched_ratio", "The share of distinct clicks that found their impression.", report.clicks_matched_share)
+    yield _gauge(
+        "join_clicks_matched_ratio",
+        "The share of distinct clicks that found their impression.",
+        report.clicks_matched_share,
+    )
     yield _gauge("join_click_feed_stalled", "1 while the guard sets impressions aside.", report.click_feed_stalled)
-    yield _gauge("join_closed_until_timestamp_seconds", "The event time up to which windows have closed.", report.closed_until)
+    yield _gauge(
+        "join_closed_until_timestamp_seconds", "The event time up to which windows have closed.", report.closed_until
+    )
     buckets = list(zip((*map(str, map(float, DELAY_BOUNDS)), "+Inf"), accumulate(state.delays), strict=True))
     text = "Time from an impression to its first click."
     yield HistogramMetricFamily("livectr_join_click_delay_seconds", text, buckets, state.delay_seconds)

@@ -23,7 +23,9 @@ StartAt = Annotated[
 Url = Annotated[str | None, Option(help="The API to send to.", show_default="the configured host and port")]
 
 
-def configure(file: Path | None, kafka: str | None = None, topic: str | None = None, click_topic: str | None = None, **flags: Any) -> "Config":
+def configure(
+    file: Path | None, kafka: str | None = None, topic: str | None = None, click_topic: str | None = None, **flags: Any
+) -> "Config":
     """Load the config under the flags, and start logging as it says."""
     from livectr_service.config import load_config
     from livectr_service.logs import set_up_logs

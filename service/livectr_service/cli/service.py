@@ -2,7 +2,18 @@
 
 from typer import Exit
 
-from livectr_service.cli.options import ClickTopic, StartAt, ConfigFile, Host, Kafka, Port, StoreFolder, Topic, Workers, configure
+from livectr_service.cli.options import (
+    ClickTopic,
+    ConfigFile,
+    Host,
+    Kafka,
+    Port,
+    StartAt,
+    StoreFolder,
+    Topic,
+    Workers,
+    configure,
+)
 
 
 def demo(port: Port = None) -> None:
@@ -30,7 +41,14 @@ def run(
     raise Exit(launch(configure(config, kafka, topic, click_topic, **flags), learn=True))
 
 
-def learn(config: ConfigFile = None, store: StoreFolder = None, kafka: Kafka = None, topic: Topic = None, click_topic: ClickTopic = None, start_at: StartAt = None) -> None:
+def learn(
+    config: ConfigFile = None,
+    store: StoreFolder = None,
+    kafka: Kafka = None,
+    topic: Topic = None,
+    click_topic: ClickTopic = None,
+    start_at: StartAt = None,
+) -> None:
     """Run the learner alone: read events, and publish snapshots to the store."""
     settings = configure(config, kafka, topic, click_topic, store=store, start_at=start_at)
     from livectr_service.learner import loop

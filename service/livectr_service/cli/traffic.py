@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Exit, FileBinaryRead, Option, echo
 
 from livectr.errors import LivectrError
-from livectr_service.cli.options import ConfigFile, Kafka, Topic, Url, configure
+from livectr_service.cli.options import ClickTopic, ConfigFile, Kafka, Topic, Url, configure
 from livectr_service.simulator.scenarios import SCENARIOS
 
 
@@ -36,10 +36,12 @@ def simulate(
     rate: Annotated[float, Option(min=0.1, help="Events a second.")] = 1000,
     events: Annotated[int | None, Option(min=1, help="Stop after this many.")] = None,
     seed: Annotated[int, Option(min=0, max=2**32 - 1)] = 0,
+    raw: Annotated[bool, Option("--raw", help="Send impressions and delayed clicks, with no labels.")] = False,
     config: ConfigFile = None,
     url: Url = None,
     kafka: Kafka = None,
     topic: Topic = None,
+    click_topic: ClickTopic = None,
 ) -> None:
     """Send simulated traffic to Kafka, or to the API."""
     from livectr_service.sending import sender
@@ -48,6 +50,6 @@ def simulate(
 
     if not (world := (SCENARIOS | {"demo": DEMO}).get(scenario)):
         raise LivectrError(f"There is no scenario {scenario!r}. Choose among demo, {', '.join(SCENARIOS)}.")
-    with sender(configure(config, kafka, topic), url) as deliver:
-        sent = sum(len(traffic.labels) for traffic in feed(deliver, Simulator(world, seed), rate, events))
+    with sender(configure(config, kafka, topic, click_topic), url) as deliver:
+        sent = sum(len(traffic.labels) for traffic in feed(deliver, Simulator(world, seed), rate, events, raw=raw))
     echo(f"Sent {sent:,} simulated events")

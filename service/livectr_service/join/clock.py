@@ -13,7 +13,6 @@ SECOND = 1_000_000
 SKEW = 300 * SECOND
 """How far a timestamp may be from that of its record, and still be taken as the present."""
 _WITNESSES = 3
-_HORIZON = 3600 * SECOND
 
 
 class PartitionTime(msgspec.Struct):
@@ -39,9 +38,9 @@ class PartitionTime(msgspec.Struct):
         return max(self.time, self.live, min(self.recent, default=NEVER))
 
     @property
-    def horizon(self) -> int:
-        """A pending entry beyond this has an absurd timestamp."""
-        return max([self.time, self.live, *self.recent]) + _HORIZON
+    def furthest(self) -> int:
+        """The latest time that there is any reason to believe in."""
+        return max([self.time, self.live, *self.recent])
 
 
 class Clock:
@@ -67,7 +66,9 @@ class Clock:
             return NEVER, False
         self._drained.update(name for name, lag in progress.lag.items() if not lag)
         silences = {name: now - self._heard.setdefault(name, now) for name in progress.lag}
-        self._active = [name for name, silence in silences.items() if silence < self._patience or name not in self._drained]
+        self._active = [
+            name for name, silence in silences.items() if silence < self._patience or name not in self._drained
+        ]
         if self._active:
             return min(self.partitions.get(name, _UNKNOWN).time for name in self._active), False
         last = max((partition.last for partition in self.partitions.values()), default=NEVER)

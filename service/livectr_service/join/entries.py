@@ -251,7 +251,7 @@ def _fetch_ahead(memory: Memory, place: int) -> None:
 
 @kernel
 def sweep(memory: Memory, horizons: Ints, counts: Ints) -> None:
-    """Free the oldest entries that are gone. One far ahead of its partition's horizon would block that for ever."""
+    """Free the oldest entries that are gone. One beyond its partition's horizon has an absurd time, and goes too."""
     registers = memory.registers
     while registers[TAIL] < registers[HEAD]:
         entry = registers[TAIL] % registers[CAPACITY]

@@ -56,7 +56,10 @@ class Guard(msgspec.Struct):
                 if self.stalled:
                     self.spans[-1] = self.spans[-1][0], end
                 share = min(1, _MEMORY / (self.clicks + clicks))
-                self.impressions, self.clicks = (self.impressions + self.run_impressions) * share, (self.clicks + clicks) * share
+                self.impressions, self.clicks = (
+                    (self.impressions + self.run_impressions) * share,
+                    (self.clicks + clicks) * share,
+                )
                 self.run_impressions = self.run_bins = 0
             else:
                 self.run_bins += 1

@@ -23,7 +23,7 @@ _LOUD = {
     "impressions_full": "The join's memory is full, so new impressions are set aside. Raise `join.memory`",
     "clicks_full": "The join's memory is full of clicks, so the impressions that they may belong to are set aside",
     "impressions_late": "Impressions are arriving after their window has closed, and are set aside",
-    "impressions_conflict": "Impressions with one id have different features, and only the first is learned. See `keys.id`",
+    "impressions_conflict": "Impressions with one id have different features, so one is dropped. See `keys.id`",
 }
 KIND, ROW, ID, TIME, ORIGIN, AMOUNTS = range(6)
 
@@ -43,7 +43,10 @@ class Join:
 
     def __init__(self, settings: JoinSettings, state: JoinState) -> None:
         self.state, self._guarded = state, settings.guard
-        self._window, self._lateness = round(settings.window_seconds * SECOND), round(settings.lateness_seconds * SECOND)
+        self._window, self._lateness = (
+            round(settings.window_seconds * SECOND),
+            round(settings.lateness_seconds * SECOND),
+        )
         self._pool = Pool(settings.memory, self._window, self._lateness)
         self._clock = Clock(state.partitions, max(settings.lateness_seconds, 1))
         self._numbers: dict[str, int] = {}
@@ -100,14 +103,17 @@ class Join:
         barred = [(*span, GUARDED) for span in state.guard.spans] + [(*span, DOUBTFUL) for span in state.doubts]
         for closed in pool.close(until, np.array(barred, np.int64).reshape(-1, 3)):
             seconds = closed.delays.clip(0) / SECOND
-            state.delays = (state.delays + np.bincount(np.searchsorted(DELAY_BOUNDS, seconds), minlength=len(state.delays))).tolist()
+            state.delays = (
+                state.delays + np.bincount(np.searchsorted(DELAY_BOUNDS, seconds), minlength=len(state.delays))
+            ).tolist()
             state.delay_seconds += float(seconds.sum())
             yield closed
         # A silence only empties the pool. When events return they carry on from where they stopped, and are not late.
         state.frontier = max(state.frontier, pool.reached if silent else until)
         state.guard.spans = [span for span in state.guard.spans if span[1] > state.frontier]
         state.doubts = [span for span in state.doubts if span[1] > state.frontier]
-        pool.sweep(np.array([state.partitions[name].horizon for name in self._numbers], np.int64))
+        furthest = np.array([state.partitions[name].furthest for name in self._numbers], np.int64)
+        pool.sweep(furthest + self._lateness + self._window)
         self.held = self._clock.ahead(time + self._lateness) if pool.fullness > _ROOMY else ()
         self._tally(now)
 

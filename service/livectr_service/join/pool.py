@@ -10,7 +10,7 @@ from livectr.compiled import Floats, Ints
 from livectr.features.codes import MAX_FEATURES
 from livectr.features.rows import OVERRUN, Rows
 from livectr_service.join import entries
-from livectr_service.join.entries import CLICKS, HEAD, IMPRESSIONS, LARGEST, NEVER, QUEUED, SMALLEST, TAIL
+from livectr_service.join.entries import CLICKS, HEAD, IMPRESSIONS, LARGEST, NEVER, QUEUED, TAIL
 from livectr_service.join.packing import CODES
 
 _PAGE = 1 << 18

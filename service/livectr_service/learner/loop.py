@@ -4,25 +4,22 @@ import contextlib
 import logging
 import threading
 import time
-from collections import Counter
 
 from livectr.errors import LivectrError
 from livectr.model import table_bytes
-from livectr.quality import probability
 from livectr.store.folder import Store
 from livectr_service.config import Config
 from livectr_service.learner import rollback
-from livectr_service.learner.pipeline import Pipeline
 from livectr_service.learner.ledger import Status
+from livectr_service.learner.pipeline import Pipeline
 from livectr_service.learner.publisher import Checkpoint, Publisher
 from livectr_service.learner.recovery import recover
 from livectr_service.sources import open_source
-from livectr_service.sources.base import Chunk, DeadLetter
+from livectr_service.sources.base import DeadLetter
 from livectr_service.supervisor import on_stop
 
 log = logging.getLogger(__name__)
 _HEARTBEAT_SECONDS = 0.5
-
 
 
 def learn(config: Config) -> None:
@@ -54,7 +51,9 @@ class Learner:
             config.kafka, config.log, store.folder, start,
             envelopes=pipeline.reader.needs_envelopes, start_at=config.start_at or "earliest",
         )  # fmt: skip
-        self._publisher = Publisher(store, config.snapshots, self._source, pipeline, base and Checkpoint(base, position, start))
+        self._publisher = Publisher(
+            store, config.snapshots, self._source, pipeline, base and Checkpoint(base, position, start)
+        )
         self._heartbeat_due = self._complaint_due = 0.0
         settings = self.model.settings
         size, serving = table_bytes(settings) >> 20, table_bytes(settings, serving=True) >> 20
@@ -62,7 +61,8 @@ class Learner:
             "Learning %s and serving %s. Tables take %d MiB here, twice while a checkpoint is written, and %d MiB in "
             "each API worker. The store keeps up to %d checkpoints, each as large as what has been learned. "
             "Pending impressions may take %d MiB more",
-            ", ".join(settings.models), settings.serve, size, serving, config.snapshots.keep_hours + 3, config.join.memory >> 20,
+            ", ".join(settings.models), settings.serve, size, serving,
+            config.snapshots.keep_hours + 3, config.join.memory >> 20,
         )  # fmt: skip
 
     def run(self, stop: threading.Event) -> None:

@@ -50,10 +50,10 @@ class Pipeline:
         """Deal with a chunk, and return the records to set aside."""
         old, letters = bisect_left(chunk.offsets, self._read_to.get(chunk.partition, 0)), list[DeadLetter]()
         for start in range(0, old, _BATCH):
-            for arrivals in self.reader.read(chunk.part(start, min(start + _BATCH, old)), reached=1 << 62).arrivals:
+            for arrivals in self.reader.read(chunk.cut(start, min(start + _BATCH, old)), reached=1 << 62).arrivals:
                 self._join.retake(chunk.partition, arrivals)
         for start in range(old, len(chunk.values), _BATCH):
-            part = chunk.part(start, start + _BATCH)
+            part = chunk.cut(start, start + _BATCH)
             batch = self.reader.read(part, self.ledger.join.latest)
             self._learn(batch.labelled)
             for arrivals in batch.arrivals:

@@ -5,9 +5,8 @@ import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
-from livectr.model import Model
 from livectr.store.folder import Kind, Store, Version
-from livectr.store.snapshot import Snapshot, capture
+from livectr.store.snapshot import Snapshot
 from livectr_service.config import SnapshotSettings
 from livectr_service.learner.ledger import Written
 from livectr_service.learner.pipeline import Pipeline
@@ -30,8 +29,16 @@ class Checkpoint(NamedTuple):
 class Publisher:
     """Publishes one epoch. A write that fails, as on a full disk, loses nothing and is tried again."""
 
-    def __init__(self, store: Store, settings: SnapshotSettings, source: Source, pipeline: Pipeline, base: Checkpoint | None) -> None:
-        self._store, self._settings, self._source, self._pipeline, self._durable = store, settings, source, pipeline, base
+    def __init__(
+        self, store: Store, settings: SnapshotSettings, source: Source, pipeline: Pipeline, base: Checkpoint | None
+    ) -> None:
+        self._store, self._settings, self._source, self._pipeline, self._durable = (
+            store,
+            settings,
+            source,
+            pipeline,
+            base,
+        )
         self.version: Version | None = None
         self._updated: object = None
         self._update_due = self._checkpoint_due = 0.0

@@ -10,7 +10,6 @@ from typing import Any
 import msgspec
 
 from livectr.errors import InputError, LivectrError
-from livectr.estimators.records import record
 
 Transform = Callable[[bytes | None, dict[str, bytes], bytes], Iterable[Any] | None]
 MAX_EVENTS = 10_000
@@ -32,7 +31,10 @@ def apply(transform: Transform, key: bytes | None, headers: dict[str, bytes], va
     try:
         made = transform(key, headers, value)
         events = [made] if isinstance(made, Mapping | bytes) else made or ()
-        listed = [event if isinstance(event, bytes) else record(event) for event in islice(events, MAX_EVENTS + 1)]
+        listed = [
+            event if isinstance(event, bytes) else msgspec.json.encode(event)
+            for event in islice(events, MAX_EVENTS + 1)
+        ]
     except Exception as error:
         raise InputError(f"the transform raised {error!r}"[:500], reason="transform") from None
     if len(listed) > MAX_EVENTS:
@@ -53,5 +55,7 @@ def recognise_framing(error: InputError, value: bytes) -> InputError:
     """Explain a record that starts as a schema registry frames Avro and Protobuf: a zero, then the schema's id."""
     if error.reason != "invalid_json" or len(value) < 5 or value[0]:
         return error
-    cause = f"not JSON, but in schema-registry framing (schema {int.from_bytes(value[1:5])}). Set `transform` to decode it"
+    cause = (
+        f"not JSON, but in schema-registry framing (schema {int.from_bytes(value[1:5])}). Set `transform` to decode it"
+    )
     return InputError(cause, reason=error.reason, index=error.index)

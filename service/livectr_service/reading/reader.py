@@ -75,7 +75,9 @@ class Reader:
         offsets, numbered = np.array(chunk.offsets, np.int64)[records], np.zeros(len(chunk.values), np.int64)
         arrivals = [_arrivals(part, sound, records, offsets, numbered, recorded) for part in parts]
         ignored += int(np.count_nonzero(kinds == OTHER))
-        return Batch(labelled, [part for part in arrivals if len(part.table)], ignored, [problems[i] for i in sorted(problems)])
+        return Batch(
+            labelled, [part for part in arrivals if len(part.table)], ignored, [problems[i] for i in sorted(problems)]
+        )
 
     def _events(self, chunk: Chunk) -> tuple[list[bytes], Ints, dict[int, InputError]]:
         """Return the events as JSON, the record of each, and the records that the transform failed on."""
@@ -109,7 +111,12 @@ class Reader:
                 reached = reached if future[i] else max(reached, times[i])
         faults = (
             (nameless & ~clicks, " and ".join(keys.id), "no_id", "an impression needs it as its id"),
-            (nameless & clicks, " and ".join(keys.click_id or keys.id), "no_id", "a click needs it to name its impression"),
+            (
+                nameless & clicks,
+                " and ".join(keys.click_id or keys.id),
+                "no_id",
+                "a click needs it to name its impression",
+            ),
             (np.isnan(times), keys.ts, "bad_time", "expected epoch seconds, epoch milliseconds or ISO 8601"),
             (future, keys.ts, "bad_time", f"more than {SKEW // SECOND} s in the future"),
         )
@@ -126,7 +133,7 @@ def _served(parsed: Parsed) -> Floats:
 
 
 def _arrivals(part: Parsed, sound: Any, records: Ints, offsets: Ints, numbered: Ints, recorded: Ints) -> Arrivals:
-    """Pick out the impressions and clicks, and number each among its record's, after the `numbered` of earlier parts."""
+    """Pick out the impressions and clicks, and number them within their records, on from `numbered`."""
     kinds = part.envelopes["event"]
     rows = np.flatnonzero(((kinds == IMPRESSION) | (kinds == CLICK)) & sound[part.envelopes["record"]])
     envelopes = part.envelopes[rows]
@@ -135,6 +142,8 @@ def _arrivals(part: Parsed, sound: Any, records: Ints, offsets: Ints, numbered: 
     origins = (offsets[events] << PART_BITS) + numbered[own] + np.arange(len(own)) - np.searchsorted(own, own)
     numbered += np.bincount(own, minlength=len(numbered))
     ids = np.where(kinds == CLICK, envelopes["click_id"], envelopes["id"]) ^ envelopes["slot"]
-    times = np.where(envelopes["roles"] & codes.TS, np.rint(envelopes["ts"] * SECOND).astype(np.int64), recorded[events])
+    times = np.where(
+        envelopes["roles"] & codes.TS, np.rint(envelopes["ts"] * SECOND).astype(np.int64), recorded[events]
+    )
     amounts = np.column_stack([part.targets[rows, 1], _served(part)[rows]]).view(np.int64)
     return Arrivals(part.rows, np.column_stack([kinds, rows, ids, times, origins, amounts]), recorded[events])

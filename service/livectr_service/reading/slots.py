@@ -44,13 +44,17 @@ class Slots:
                 contexts.append(Raw(b"{}"))
                 continue
             contexts.append(decoded.context)
-            slots += (msgspec.json.encode(dict(zip(self._names, astuple(slot), strict=True))) for slot in decoded.candidates)
+            slots += (
+                msgspec.json.encode(dict(zip(self._names, astuple(slot), strict=True))) for slot in decoded.candidates
+            )
             owners += ((request, i) for i in range(len(decoded.candidates)))
 
         shared, own = self._encoder.contexts([*contexts, b"{}"]), self._encoder.stream(slots, IMPRESSION, overlay=True)
         keys = self._encoder.settings.keys
         problems += (e.within(keys.context, records[e.index]) for e in shared.problems)
-        problems += (e.within(f"{keys.candidates}[{owners[e.index][1]}]", records[owners[e.index][0]]) for e in own.problems)
+        problems += (
+            e.within(f"{keys.candidates}[{owners[e.index][1]}]", records[owners[e.index][0]]) for e in own.problems
+        )
 
         # A request with a bad context has no row, and borrows the next one's. Its slots are dropped with their record.
         requests = np.array(owners, np.int64).reshape(-1, 2)[own.envelopes["record"], 0]

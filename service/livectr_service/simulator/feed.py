@@ -4,8 +4,8 @@ import dataclasses
 import itertools
 import time
 from bisect import bisect_right
-from operator import itemgetter
 from collections.abc import Iterator
+from operator import itemgetter
 
 from livectr_service.sending import Send
 from livectr_service.simulator.scenarios import SCENARIOS
@@ -17,7 +17,9 @@ _LAST_CLICKS_SECONDS = 240
 """At the end, the clicks still to come within this time are sent early."""
 
 
-def feed(send: Send, simulator: Simulator, rate: float, events: int | None = None, *, raw: bool = False) -> Iterator[Traffic]:
+def feed(
+    send: Send, simulator: Simulator, rate: float, events: int | None = None, *, raw: bool = False
+) -> Iterator[Traffic]:
     """Send `rate` events a second, for ever or up to a number, and yield each batch once it is sent.
 
     `raw` events are impressions, and clicks that follow when their time comes.
