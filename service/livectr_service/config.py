@@ -110,7 +110,7 @@ def load_config(file: Path | None = None, **flags: Any) -> Config:
         raise LivectrError(f"Bad config: {error}. A list or a table in a variable is written as JSON.") from None
     except ValidationError as error:
         raise LivectrError(f"Bad config: {explain_invalid(error)}") from None
-    return Config.model_construct(layered.model_fields_set, **dict(layered))
+    return Config.model_construct(layered.model_fields_set, **vars(layered))
 
 
 def _given(flags: dict[str, Any]) -> dict[str, Any]:
