@@ -6,7 +6,7 @@ import sys
 import typer
 
 from livectr.errors import LivectrError
-from livectr_service.cli import service, snapshots, traffic
+from livectr_service.cli import export, files, service, snapshots, traffic, train
 
 app = typer.Typer(
     help="Learn click probability from a live event stream, and serve it.",
@@ -14,8 +14,10 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (service.demo, service.run, service.learn, service.serve, traffic.send, traffic.simulate):
+for command in (service.demo, service.run, service.learn, service.serve, traffic.simulate):
     app.command()(command)
+for file_command in (train.train, files.predict, files.init, files.send, export.export):
+    app.command()(file_command)
 app.add_typer(snapshots.app, name="snapshots")
 
 

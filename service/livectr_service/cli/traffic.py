@@ -1,34 +1,12 @@
-"""The commands that send events."""
+"""The command that sends simulated events."""
 
 from typing import Annotated
 
-from typer import Argument, Exit, FileBinaryRead, Option, echo
+from typer import Option, echo
 
 from livectr.errors import LivectrError
 from livectr_service.cli.options import ClickTopic, ConfigFile, Kafka, Topic, Url, configure
 from livectr_service.simulator.scenarios import SCENARIOS
-
-
-def send(
-    file: Annotated[FileBinaryRead, Argument(help="Events as JSON Lines, or - for standard input.")],
-    config: ConfigFile = None,
-    url: Url = None,
-    kafka: Kafka = None,
-    topic: Topic = None,
-) -> None:
-    """Send a file's events to Kafka, or to the API."""
-    from livectr_service.sending import sender
-
-    read = sent = bad = 0
-    with sender(configure(config, kafka, topic), url) as deliver:
-        while lines := file.readlines(1 << 20):
-            numbered = [(n, line) for n, line in enumerate(map(bytes.strip, lines), read + 1) if line]
-            refused = deliver([line.removeprefix(b"\xef\xbb\xbf") for _, line in numbered])
-            for index, cause in sorted(refused.items()):
-                echo(f"line {numbered[index][0]}: {cause}", err=True)
-            read, sent, bad = read + len(lines), sent + len(numbered) - len(refused), bad + len(refused)
-    echo(f"Sent {sent:,} events" + (f", and left out {bad:,} bad ones" if bad else ""))
-    raise Exit(1 if bad else 0)
 
 
 def simulate(

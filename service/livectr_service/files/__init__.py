@@ -1,0 +1,1 @@
+"""Data files: `formats` reads them, `inference` decides what their columns are, and `backtest` learns them."""

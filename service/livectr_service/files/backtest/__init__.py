@@ -1,0 +1,1 @@
+"""Progressive validation: encoded batches, an optional delay, learning, and the report."""

@@ -1,0 +1,1 @@
+"""Decides from the first rows what each column is."""
