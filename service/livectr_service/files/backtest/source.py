@@ -44,13 +44,9 @@ class LabelledSource:
     def _probe(self, batch: Batch) -> Batch:
         """Look at a few rows, for their times and for fields that the first rows did not have."""
         step = len(batch.lines) // (_FIRST_PROBES if batch.lines[0] < 100 else _PROBES) + 1
-        rows, fields = slice(None, None, step), self.plan.settings.fields
-        if isinstance(batch, Table):
-            names = list(batch.cells)
-        else:
-            columns = batch.columns(rows)
-            names = list(columns.features) if columns.features is columns.outer else []
-        if late := [name for name in names if not kind_of(name, fields) and name != self._reading.key("weight")]:
+        rows, settings = slice(None, None, step), self.plan.settings
+        roles = settings.keys.label, self._reading.key("weight")
+        if late := [n for n in batch.flat_names(rows) if not kind_of(n, settings.fields) and n not in roles]:
             self._reading.notes.add(f"Not learned, as the first rows lack them: {listed(late)}. Declare them.")
             if isinstance(batch, Table):
                 batch.cells = {name: cells for name, cells in batch.cells.items() if name not in late} or batch.cells

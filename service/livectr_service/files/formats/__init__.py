@@ -15,7 +15,8 @@ import pyarrow as pa
 from livectr.errors import LivectrError
 from livectr_service.files.formats import delimited, jsonl, parquet, svm
 from livectr_service.files.formats.batch import Batch
-from livectr_service.files.formats.text import blocks
+from livectr_service.files.formats.text import blocks, decoded
+from livectr_service.files.notes import printable
 from livectr_service.files.reading import Reading
 
 _CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
@@ -26,6 +27,8 @@ class Files:
 
     def __init__(self, paths: Sequence[Path], reading: Reading) -> None:
         self._paths, self._reading = paths, reading
+        if list(map(str, paths)).count("-") > 1:
+            raise LivectrError("Standard input can be read only once.")
         for path in paths:
             if str(path) != "-" and not path.exists():
                 raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
@@ -42,22 +45,24 @@ class Files:
                     for batch in _read(name, cast(io.RawIOBase, raw), self._reading):
                         self.position = before + (raw.tell() if self.size else 0)
                         yield batch
-                except (OSError, pa.ArrowException) as error:
-                    raise LivectrError(f"Cannot read {name}, which may be damaged or cut short: {error}") from None
+                except (OSError, UnicodeError, pa.ArrowException) as error:
+                    cause = printable(str(error))
+                    raise LivectrError(f"Cannot read {name}, which may be damaged or cut short: {cause}") from None
 
 
 def _read(name: str, raw: io.RawIOBase, reading: Reading) -> Iterator[Batch]:
-    stream: io.BufferedReader = io.BufferedReader(raw)
-    for magic, codec in _CODECS.items():
-        if stream.peek().startswith(magic):
-            stream = io.BufferedReader(pa.input_stream(stream, codec))
-    if stream.peek().startswith(b"PAR1"):
-        yield from parquet.read(name, stream, reading)
-        return
-    texts = blocks(name, stream, reading.encoding)
-    head = next(texts, b"")
-    if not head.strip():
-        reading.notes.add(f"{name} is empty.")
-        return
-    read = jsonl.read if jsonl.fits(head) else svm.read if svm.fits(head) else delimited.read
-    yield from read(name, itertools.chain([head], texts), reading)
+    with contextlib.ExitStack() as stack:
+        stream: io.BufferedReader = stack.enter_context(io.BufferedReader(raw))
+        for magic, codec in _CODECS.items():
+            if stream.peek().startswith(magic):
+                stream = stack.enter_context(io.BufferedReader(pa.input_stream(stream, codec)))
+        if stream.peek().startswith(b"PAR1"):
+            yield from parquet.read(name, stream, reading)
+            return
+        texts = blocks(name, stack.enter_context(decoded(stream, reading.encoding)))
+        head = next(texts, b"")
+        if not head.strip():
+            reading.notes.add(f"{name} is empty.")
+            return
+        read = jsonl.read if jsonl.fits(head) else svm.read if svm.fits(head) else delimited.read
+        yield from read(name, itertools.chain([head], texts), reading)

@@ -63,6 +63,10 @@ class Batch(ABC):
         """Return some rows as columns. Given `only`, the other columns may be left out."""
 
     @abstractmethod
+    def flat_names(self, rows: slice) -> list[str]:
+        """Return the fields that some rows have, if they are flat."""
+
+    @abstractmethod
     def encode(self, encoders: Encoders) -> Events:
         """Encode the rows. Each that is left out has a problem, whose reason is `BLANK` if it holds nothing."""
 

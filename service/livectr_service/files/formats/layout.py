@@ -49,8 +49,10 @@ def find_layout(file: str, head: str, reading: Reading) -> Layout:
     # A spreadsheet pads a title to the width of the table.
     full = (row for row in rows if len(row.cells) == width and sum(map(bool, row.cells)) > min(width - 1, 1))
     first = next(full, rows[0])
-    above_data = itertools.takewhile(lambda row: row is first or row.start < first.start or _wordy(row), rows)
-    first = max(above_data, key=lambda row: (_matches(row, known), row is first))
+    # The header may also be a row of another width above that one, or the last of several rows of words.
+    words = list(itertools.takewhile(_wordy, rows[rows.index(first) :]))
+    others = rows[: rows.index(first)] + (words[-1:] if rows[-1] not in words else [])
+    first = max([first, *others], key=lambda row: _matches(row, known))
     if UNREADABLE.decode() in "".join(first.cells) or head.startswith("PK\x03\x04"):
         raise LivectrError(f"{file} is {NOT_TEXT}. Save a workbook as CSV, and unpack anything but gzip and zstd.")
 

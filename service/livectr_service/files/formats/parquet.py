@@ -16,6 +16,7 @@ from livectr_service.files.formats.table import Table, column_names
 from livectr_service.files.reading import Reading
 
 _CELLS = 200_000
+_JSON = msgspec.json.Encoder(enc_hook=str)
 
 
 def read(name: str, stream: io.BufferedReader, reading: Reading) -> Iterator[Batch]:
@@ -28,7 +29,7 @@ def read(name: str, stream: io.BufferedReader, reading: Reading) -> Iterator[Bat
         cells = {field: _text(column) for field, column in zip(names, batch.columns, strict=True)}
         if any(pa.types.is_nested(column.type) for column in cells.values()):
             rows = pa.table(cells).to_pylist(maps_as_pydicts="lossy")
-            yield Records(name, lines, list(map(msgspec.json.encode, rows)), reading.key("features"), unit="row")
+            yield Records(name, lines, list(map(_JSON.encode, rows)), reading.key("features"), unit="row")
         else:
             yield Table(name, lines, cells, unit="row")
 
@@ -41,6 +42,6 @@ def _text(column: pa.Array) -> pa.Array:
         column = pc.if_else(pc.is_nan(column), None, column)
     try:
         text = column.cast(pa.string())
-    except pa.ArrowInvalid:  # Bytes that are not text, such as a UUID's, are written as JSON writes them.
-        text = pa.array(msgspec.to_builtins(column.to_pylist()), pa.string())
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # Bytes that are not text are spelled as in JSON.
+        text = pa.array(msgspec.to_builtins(column.to_pylist(), enc_hook=str), pa.string())
     return text.fill_null("") if text.null_count else text

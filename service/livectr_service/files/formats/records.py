@@ -62,6 +62,11 @@ class Records(Batch):
         columns = _arrays(inner, len(records))
         return Columns(columns, _arrays(outer, len(records)) if nested else columns)
 
+    def flat_names(self, rows: slice) -> list[str]:
+        return sorted(
+            {name for inner, outer in map(self.leaves, self.records[rows]) if inner is outer for name in inner}
+        )
+
     def encode(self, encoders: Encoders) -> Events:
         keys = encoders.settings.keys
         records = self.records
@@ -93,13 +98,15 @@ def _flatten(value: dict[str, Any], prefix: str, out: Leaves, only: str | None) 
 
 
 def _add(value: Any, name: str, out: Leaves, only: str | None) -> None:
-    if isinstance(value, dict):
+    if type(value) is str or type(value) is int:
+        out[name].append(str(value))
+    elif isinstance(value, dict):
         _flatten(value, name + ".", out, only)
     elif isinstance(value, list):
         for item in value:
             _add(item, name, out, only)
     else:
-        out[name].append(value if isinstance(value, str) else "" if value is None else str(value).lower())
+        out[name].append("" if value is None else str(value).lower())
 
 
 def _arrays(cells: dict[str, dict[int, str]], size: int) -> dict[str, pa.Array]:

@@ -30,6 +30,9 @@ class Table(Batch):
         cells = {name: column[rows] for name, column in self.cells.items() if only in (None, name)}
         return Columns(cells, cells)
 
+    def flat_names(self, rows: slice) -> list[str]:
+        return list(self.cells)
+
     def tidied(self, settings: ModelSettings) -> dict[str, pa.Array]:
         """Return the cells, with the doubtful markers gone from the columns that hold no categories."""
         weight = field_name(settings.keys.weight)

@@ -16,16 +16,18 @@ NOT_TEXT = "not UTF-8 text. If the file has another encoding, name it, as in --e
 codecs.register_error("livectr", lambda error: (UNREADABLE.decode(), getattr(error, "end", 0)))
 
 
-def blocks(name: str, stream: io.BufferedReader, encoding: str | None) -> Iterator[bytes]:
-    """Yield blocks in which every line, the last too, ends in a line feed."""
+def decoded(stream: io.BufferedReader, encoding: str | None) -> io.TextIOWrapper:
     try:
-        text = io.TextIOWrapper(stream, encoding or json.detect_encoding(stream.peek()), "livectr")
+        return io.TextIOWrapper(stream, encoding or json.detect_encoding(stream.peek()), "livectr")
     except LookupError:
         raise LivectrError(f"There is no encoding called {encoding!r}.") from None
-    with text:
-        while block := text.read(BLOCK):
-            rest = text.readline(LONGEST)
-            if len(rest) == LONGEST:
-                raise LivectrError(f"{name} has a line of more than {LONGEST >> 20} MiB. Write one row a line.")
-            block += rest
-            yield (block if block.endswith("\n") else block + "\n").encode()
+
+
+def blocks(name: str, text: io.TextIOWrapper) -> Iterator[bytes]:
+    """Yield blocks in which every line, the last too, ends in a line feed."""
+    while block := text.read(BLOCK):
+        rest = text.readline(LONGEST)
+        if len(rest) == LONGEST:
+            raise LivectrError(f"{name} has a line of more than {LONGEST >> 20} MiB. Write one row a line.")
+        block += rest
+        yield (block if block.endswith("\n") else block + "\n").encode()

@@ -1,6 +1,8 @@
 """Infers a column's kind from its values."""
 
 import re
+import unicodedata
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +17,7 @@ from livectr_service.files.formats.dates import DATE, packed_format
 
 _MOSTLY = 0.98
 _FEW = 12
+_NAMES = 1000
 _YEAR = 366 * 86400
 _ID_NAME = re.compile(r"(^|[\W_])(id|uuid|key|code|index)$")
 _TIME_NAME = re.compile(r"time|date|(^|[\W_])(ts|at)$")
@@ -44,6 +47,8 @@ def infer_kind(name: str, column: pa.Array, labels: Doubles) -> Verdict:
     if _mostly(numeric) and not pc.any(pc.match_substring_regex(values, r"^0\d")).as_py():
         numbers, labels = numbers[numeric], labels[numeric]
         distinct = len(np.unique(numbers)) if abs(numbers).max() < 2**53 else distinct
+        if _TIME_NAME.search(name) and numbers.min() > 36_000 and numbers.max() < min(numbers.min() + 800, 55_000):
+            return Verdict("ignore", "a spreadsheet's day numbers. Save them as dates", True)
         if (numbers % 1).any():
             return _as_real(numbers, distinct)
         if len(numbers) >= 20 and (np.diff(numbers) == 1).mean() > 0.9:
@@ -54,8 +59,18 @@ def infer_kind(name: str, column: pa.Array, labels: Doubles) -> Verdict:
         return Verdict("ignore", "a row id: its values do not repeat", True)
     if _mostly(np.asarray(pc.match_substring_regex(values, _WITH_UNIT))):
         return Verdict("category", f"text, as the sign in {values[0].as_py()!r} makes it no number", True)
+    if distinct <= _NAMES and (twins := _twins(pc.unique(values).to_pylist())):
+        return Verdict("category", f"text, in which {twins[0]!a} and {twins[1]!a} are different values", True)
     what = "whole numbers, unlike counts" if _mostly(numeric) else "text"
     return Verdict("category", f"{what}, with {distinct:,} distinct")
+
+
+def _twins(values: list[str]) -> list[str] | None:
+    """Find two values that a person would read as one. Values are exact, so the model does not."""
+    alike = defaultdict(list)
+    for value in values:
+        alike[unicodedata.normalize("NFKC", value).casefold().strip(" .")].append(value[:60])
+    return next((twins for twins in alike.values() if len(twins) > 1), None)
 
 
 def _mostly(flags: np.ndarray) -> bool:
