@@ -102,6 +102,7 @@ def test_a_delayed_label_is_learned_when_it_is_due(train, rows, as_csv, monkeypa
         expected += model.predict(model.encoder.features([json.dumps(row).encode()])).tolist()
     assert list(map(float, result.lines)) == pytest.approx(expected, abs=1e-6)
     assert result.events_learned == 600
+    assert ("8 events that were scored before any label" in result.said) == (events == 7)
 
 
 def test_a_delay_needs_a_length_and_a_clock(refusal):

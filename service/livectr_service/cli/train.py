@@ -78,6 +78,8 @@ def train(
     result = report.summary(source, learner, scores, seconds)
     if source.bad_rows.reasons:
         reading.notes.add(f"Left out {source.bad_rows}.")
+    if held and held.blind > max(learner.events_learned / 100, 1):
+        reading.notes.add(f"The figures include {held.blind:,} events that were scored before any label was due.")
     if baseline and (unscored := learner.events_learned - result["models"]["baseline"]["events"]):
         reading.notes.add(f"The baseline's figures leave out {unscored:,} rows in which it is not a number.")
     if store:

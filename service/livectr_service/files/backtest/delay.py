@@ -40,6 +40,8 @@ class Delay:
         self._length = float(found[2]) * _SECONDS[found[3]] if found[3] else int(found[1]) + 1
         self._tick = max(self._length / _TICKS, 1e-3) if found[3] else max(self._length // _TICKS, 1)
         self._now = -1.0
+        self.blind = 0
+        """How many events were scored before the first label was due."""
         self._waiting: deque[_Waiting] = deque()
 
     def step(self, encoded: Encoded) -> Doubles:
@@ -55,6 +57,7 @@ class Delay:
         edges = [0, *(np.flatnonzero(np.diff(ticks)) + 1).tolist(), len(times)]
         for start, end in itertools.pairwise(edges):
             self.learn_due(ticks[start])
+            self.blind += 0 if self._model.events_learned else end - start
             logits[start:end] = self._model.raw_logits(self._model.scales.apply(_part(rows, start, end)), "blend")
             self._model.blend.score(logits[start:end])
         if sum(12 * len(waiting.rows.keys) for waiting in self._waiting) > MAX_WAITING_BYTES:
