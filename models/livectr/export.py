@@ -1,5 +1,6 @@
 """Writes a model as Parquet, for use without livectr."""
 
+import inspect
 import json
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,8 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from livectr.compiled import Floats
+from livectr.compiled import Floats, Ints
 from livectr.errors import InputError
+from livectr.features.values import LOW
+from livectr.learners.weights import locate
 from livectr.model import Model
 
 
@@ -47,7 +50,7 @@ def write_features(model: Model, values: Iterable[list[tuple[str, str]]], folder
 
 def _features(model: Model, values: list[tuple[str, str]]) -> pa.Table:
     try:
-        rows = model.encoder.features([msgspec.json.encode({field: value}) for field, value in values])
+        rows = model.encoder.literally([msgspec.json.encode({field: value}) for field, value in values])
     except InputError as error:
         raise InputError(error.cause, repr(error.field)) from None
     rows = model.scales.apply(rows)
@@ -59,11 +62,18 @@ def _features(model: Model, values: list[tuple[str, str]]) -> pa.Table:
         "x": rows.x[: len(keys)],
     }
     for name, learner in model.learners.items():
-        found = {part: t.data[np.maximum(keys & len(t.data) - 1, 1), 0] for part, t in learner.tables.items()}
+        found = {part: _weights(table.data, keys) for part, table in learner.tables.items()}
         columns[f"{name}_weight"] = found["linear"][:, 0]
         if name == "fm":
             columns["fm_embedding"] = _lists(found["latents"][:, : learner.settings.k])
     return pa.table(columns)
+
+
+def _weights(table: Floats, keys: Ints) -> Floats:
+    """Return each key's weights, times the gains of its field."""
+    places = inspect.unwrap(locate)(table, keys)
+    weights: Floats = table[places & LOW, 0] * (1 + table[places >> 32, 0])
+    return weights
 
 
 def _lists(rows: Floats) -> pa.Array:

@@ -9,6 +9,7 @@ from livectr.features.encoder import Encoder
 from livectr.settings import ModelSettings
 
 KINDS = ["auto", "category", "bucket", "number", "raw", "time", "ignore"]
+KINDS += [{"split": "."}, {"kind": "time", "split": "e"}, {"default": "x"}, {"kind": "raw", "serve_as": 2}]
 CELLS = st.one_of(
     st.text(max_size=70),
     st.text("0123456789.-+eE", max_size=70),
@@ -33,7 +34,7 @@ def test_a_row_is_what_the_same_json_is(kinds, table):
     events = [{"label": y, "weight": w, "features": {"a": a, "é": {"b": b}}} for y, w, a, b in table]
     expected = Encoder(model).events([json.dumps(event).encode() for event in events])
     columns = [pa.array(["padding", *column])[1:] for column in zip(*table, strict=True)]
-    found = ColumnEncoder(model, names, labelled=True).events(columns)
+    found = ColumnEncoder(Encoder(model), names, labelled=True).events(columns)
     assert features(found) == features(expected)
     assert [problem.index for problem in found.problems] == [problem.index for problem in expected.problems]
 
@@ -41,6 +42,6 @@ def test_a_row_is_what_the_same_json_is(kinds, table):
 def test_limits_are_those_of_an_event():
     names = [f"c{i}" for i in range(1001)]
     columns = [pa.array(["1.5", "", "x" * (2**20 + 1) * (i == 0), "a" * (i < 1000)]) for i in range(1001)]
-    events = ColumnEncoder(ModelSettings(), names, labelled=False).events(columns)
+    events = ColumnEncoder(Encoder(ModelSettings()), names, labelled=False).events(columns)
     assert [problem.reason for problem in events.problems] == ["too_large", "blank", "too_large"]
     assert events.rows.starts.tolist() == [0, 1000]

@@ -22,11 +22,14 @@ class Export:
             self.tables[name][table["slot"]] = table["weights"]
 
     def row(self, table, key):
-        return self.tables[table][max(key % len(self.tables[table]), 1)]
+        rows, gains = self.tables[table], len(self.tables[table]) // 64
+        field, value = divmod(key % 2**64, 2**32)
+        return rows[gains + (value * (len(rows) - gains) >> 32)] * (1 + rows[1 + (field * (gains - 1) >> 32)])
 
     def pair(self, learner, a, b):
         if learner == "poly2":
-            return self.row("poly2.pairs", (a | 1) * (b | 1) >> 32)
+            field, value = ((a >> 32 | 1) * (b >> 32 | 1) >> 16) % 2**32, ((a | 1) * (b | 1) >> 32) % 2**32
+            return self.row("poly2.pairs", field << 32 | value)
         if learner == "fm":
             return self.row("fm.latents", a) @ self.row("fm.latents", b)
         if learner == "ffm":
@@ -69,8 +72,9 @@ def test_given_values_come_with_their_weights_and_embeddings(livectr):
     espn, unseen, *slots = export.features
     assert (espn["field"], espn["value"], unseen["value"]) == ("site", "espn", "a=b")
     assert sorted(slot["value"] for slot in slots) == ["1", "2", "3"]
-    assert espn["lr_weight"] == export.row("lr.linear", espn["key"])[0] > 0
-    assert espn["fm_embedding"] == export.row("fm.latents", espn["key"])[:5].tolist()
+    assert espn["lr_weight"] == pytest.approx(export.row("lr.linear", espn["key"])[0])
+    assert espn["lr_weight"] > 0
+    assert espn["fm_embedding"] == pytest.approx(export.row("fm.latents", espn["key"])[:5])
     assert any(espn["fm_embedding"])
     assert not any(unseen["fm_embedding"])
 

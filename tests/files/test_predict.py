@@ -1,4 +1,5 @@
 import json
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -33,6 +34,21 @@ def test_every_form_of_a_row_scores_as_it_does_in_python(train, predict, rows, a
         "\n".join(json.dumps({"id": 1, "features": row}) for row in bare),
     ):
         assert list(map(float, predict(data, "--model", model).lines)) == expected
+
+
+def test_fields_declared_in_full_hold_for_files(livectr, train, predict, rows, as_csv):
+    declared = {"slot": {"kind": "auto", "serve_as": 1}, "views": {"kind": "bucket", "default": 0}}
+    declared["tags"] = {"kind": "category", "split": ","}
+    Path("livectr.toml").write_text(
+        '[fields]\nslot.serve_as = 1\nviews = {kind = "bucket", default = 0}\ntags = {kind = "category", split = ","}'
+    )
+    rows = [row | {"tags": f"{i % 3},{i % 5}"} for i, row in enumerate(rows)]
+    assert train(as_csv(rows), "--store", "store").lines == train("\n".join(map(json.dumps, rows))).lines
+    assert tomllib.loads(livectr("init", "data").out)["fields"].items() >= declared.items()
+    scorer = StoreScorer("store")
+    expected = [scorer.predict_proba_one(row)[True] for row in unlabelled(rows)]
+    for data in (as_csv(rows), "\n".join(map(json.dumps, rows))):
+        assert list(map(float, predict(data).lines)) == expected
 
 
 def test_output_never_shifts(train, predict, rows, as_csv):

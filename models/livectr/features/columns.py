@@ -12,15 +12,15 @@ from livectr.compiled.lanes import store
 from livectr.compiled.machine import at, put
 from livectr.errors import InputError
 from livectr.features import codes
-from livectr.features.encoder import Events
+from livectr.features.constants import add_constants
+from livectr.features.encoder import Encoder, Events
 from livectr.features.merge import merge
-from livectr.features.names import ROOT, name_table, resolve
+from livectr.features.names import ROOT, resolve
 from livectr.features.numbers import read_time
 from livectr.features.parser import ROOM
 from livectr.features.rows import OVERRUN, Rows
 from livectr.features.text import BLOCK, QUOTE, SLACK, block
 from livectr.features.values import add_value, read_amount
-from livectr.settings import ModelSettings
 
 BLANK = "blank"
 """The reason given for a row whose cells are all empty."""
@@ -36,30 +36,35 @@ class _Cells(NamedTuple):
 
 
 class ColumnEncoder:
-    """Turns Arrow string columns with these names into hashed features.
+    """Turns Arrow string columns with these names into hashed features, to be learned if `labelled` and else scored.
 
-    >>> encoder = ColumnEncoder(ModelSettings(), ["label", "site"], labelled=True)
+    >>> from livectr.settings import ModelSettings
+    >>> encoder = ColumnEncoder(Encoder(ModelSettings()), ["label", "site"], labelled=True)
     >>> encoder.events([pa.array(["1", "2"]), pa.array(["espn", "nbc"])]).problems[0].reason
     'bad_label'
     """
 
-    def __init__(self, settings: ModelSettings, names: Sequence[str], *, labelled: bool) -> None:
-        self._keys, self._names, self._labelled = settings.keys, names, labelled
+    def __init__(self, encoder: Encoder, names: Sequence[str], *, labelled: bool) -> None:
+        self._keys, self._names, self._labelled = encoder.settings.keys, names, labelled
+        self._constants = encoder.for_training if labelled else encoder.for_serving
         self._fields = np.empty((len(names), 3), np.int64)
-        _resolve(*_cells([pa.array(names, pa.string())])[:2], name_table(settings), self._fields)
+        _resolve(*_cells([pa.array(names, pa.string())])[:2], encoder.names, self._fields)
         _, kinds, roles = self._fields.T
-        inert = (kinds == codes.INHERITED) & ((roles == codes.LABEL) | (roles == codes.WEIGHT))
+        inert = (kinds == codes.INHERITED) & (roles & (codes.LABEL | codes.WEIGHT) != 0)
         kinds[:] = np.where(inert, codes.IGNORE, np.maximum(kinds, codes.AUTO))
         roles *= labelled
 
     def events(self, columns: Sequence[pa.Array]) -> Events:
         """Encode each row. A bad or blank one is left out, and described."""
         size = len(columns[0])
-        room = size * min(2 * len(columns), ROOM) + OVERRUN
+        split = (self._fields[:, 1] > codes.KIND_BITS).any()
+        most = 2 * len(columns) * size + len(self._constants) * size + split * sum(column.nbytes for column in columns)
+        room = min(most, size * ROOM) + OVERRUN
         rows = Rows(np.zeros(size + 1, np.int64), np.empty(room, np.int64), np.empty(room, np.float32))
         targets, faults = np.empty((size, 2), np.float32), np.zeros((size, 2), np.int64)
         scratch = np.empty(ROOM, np.int64), np.empty(ROOM, np.float32), np.empty(ROOM, np.int64)
-        count = _encode(*_cells(columns), self._fields, self._labelled, *scratch, *rows, targets, faults)
+        meaning = self._fields, self._constants, self._labelled
+        count = _encode(*_cells(columns), *meaning, *scratch, *rows, targets, faults)
         problems = [self._describe(columns, row, *faults[row]) for row in np.flatnonzero(faults[:, 0]).tolist()]
         return Events(rows._replace(starts=rows.starts[: count + 1]), targets[:count], problems)
 
@@ -68,7 +73,7 @@ class ColumnEncoder:
             return InputError("every cell is empty", reason=BLANK, index=row)
         reason, message = codes.PROBLEMS[code]
         if column < 0:
-            return InputError(message.format(keys=self._keys), reason=reason, index=row)
+            return InputError(message.format(keys=self._keys, nor_type=""), reason=reason, index=row)
         return InputError(
             message.format(value=repr(columns[column][row].as_py()[:80])), self._names[column], reason, row
         )
@@ -94,7 +99,7 @@ def _cells(columns: Sequence[pa.Array]) -> _Cells:
     joined = pa.concat_arrays([*filled, pa.array([" " * BLOCK])])
     offsets, text = np.frombuffer(joined.buffers()[1], np.int32, len(joined)), np.frombuffer(joined.buffers()[2], "B")
     spare = int(offsets[-1]) + len(joined) + SLACK // 2
-    cells = _Cells(np.empty(2 * spare + SLACK, np.uint8), np.empty(len(joined), np.int64), spare)
+    cells = _Cells(np.empty(3 * spare + SLACK, np.uint8), np.empty(len(joined), np.int64), spare)
     _separate(text, offsets, cells.data, cells.starts)
     return cells
 
@@ -130,6 +135,7 @@ def _encode(
     cells: Ints,
     spare: int,
     fields: Ints,
+    constants: Ints,
     labelled: bool,
     row_keys: Ints,
     row_x: Floats,
@@ -152,15 +158,18 @@ def _encode(
             size += end - start
             role = at(fields, 3 * c + 2)
             n = add_value(row_keys, row_x, n, at(fields, 3 * c), at(fields, 3 * c + 1), data, start, end, True, spare)
-            if role == codes.LABEL:
+            if role & codes.LABEL:
                 label = read_amount(data, start, end)
                 n = n if abs(label) == 1 or label == 0 else codes.BAD_LABEL
-            elif role == codes.WEIGHT:
+            elif role & codes.WEIGHT:
                 weight = read_amount(data, start, end)
                 n = n if 1e-30 < weight <= codes.MAX_WEIGHT else codes.BAD_WEIGHT
             if not 0 <= n <= codes.MAX_FEATURES:
                 n, culprit = (n, c) if n < 0 else (codes.TOO_MANY, -1)
                 break
+        if n >= 0 and len(constants):
+            n = add_constants(constants, row_keys, row_x, n, NIL != 0)
+            n = n if n <= codes.MAX_FEATURES else codes.TOO_MANY
         if n >= 0:
             n = codes.TOO_LARGE if size > codes.MAX_BYTES else codes.NO_LABEL if math.isnan(label) else n
         if n < 0 or size == 0:

@@ -75,6 +75,11 @@ class Encoder:
         """Encode objects of features to be scored. Raise `InputError` for the first bad one."""
         return self._encode(records, 0, self.for_serving, strict=True)[0]
 
+    def scorable(self, records: Sequence[Record]) -> Events:
+        """Do as `features` does, but leave a bad one out, and describe it."""
+        rows, targets, _, problems = self._encode(records, 0, self.for_serving)
+        return Events(rows, targets, problems)
+
     def literally(self, records: Sequence[Record]) -> Rows:
         """Do as `features` does, with no defaults and nothing served as a constant."""
         return self._encode(records, 0, _NO_CONSTANTS, strict=True)[0]

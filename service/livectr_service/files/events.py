@@ -47,7 +47,9 @@ def _convert(batches: Iterable[Batch], reading: Reading, bad_rows: BadRows) -> I
         return
 
     settings = make_plan(sample, reading).settings
-    kinds = {name: kind for name, kind in settings.fields.items() if not kind_of(name, reading.settings.fields)}
+    kinds = {
+        name: kind_of(name, settings.fields) for name in settings.fields if not kind_of(name, reading.settings.fields)
+    }
     if special := [name for name, kind in kinds.items() if kind not in ("auto", "category", "ignore")]:
         reading.notes.add(f"Unless the service declares them, it learns {listed(special)} as auto. See `livectr init`.")
     for encoded in encode(batches, Encoders(settings, labelled=True), bad_rows):

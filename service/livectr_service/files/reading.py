@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from livectr.settings import Kind, ModelSettings, field_name
+from livectr.settings import FieldSettings, Kind, ModelSettings, field_name
 from livectr_service.files.notes import Notes
 
 LABELS = ("label", "click", "clicked", "clk", "is_click", "y")
@@ -29,8 +29,9 @@ class Reading:
         return field_name(getattr(self.settings.keys, role))
 
 
-def kind_of(name: str, fields: Mapping[str, Kind]) -> Kind | None:
+def kind_of(name: str, fields: Mapping[str, Kind | FieldSettings]) -> Kind | None:
     """Return the kind declared for a field, or for the nearest one that it is nested in."""
     while name not in fields and "." in name:
         name = name.rpartition(".")[0]
-    return fields.get(name)
+    how = fields.get(name)
+    return how.kind if isinstance(how, FieldSettings) else how

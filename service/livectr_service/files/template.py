@@ -1,7 +1,9 @@
 """Writes a plan as a config file, for the user to edit."""
 
+import json
 import re
 
+from livectr.settings import FieldSettings
 from livectr_service.files.inference.plan import Plan
 from livectr_service.files.notes import printable
 
@@ -25,10 +27,16 @@ label = {label}
 
 
 def template(plan: Plan) -> str:
-    lines = {f'{_key(name)} = "{verdict.kind}"': verdict.why for name, verdict in plan.verdicts.items()}
+    lines = {f"{_key(name)} = {_value(how)}": plan.verdicts[name].why for name, how in plan.settings.fields.items()}
     width = min(max(map(len, lines), default=0), 50)
     fields = "".join(f"{line:<{width}}  # {printable(why)}\n" for line, why in lines.items())
     return _HEAD.format(label=_quoted(plan.settings.keys.label)) + fields
+
+
+def _value(value: object) -> str:
+    if isinstance(value, FieldSettings):
+        return "{" + ", ".join(f"{key} = {_value(part)}" for key, part in value if part is not None) + "}"
+    return _quoted(value) if isinstance(value, str) else json.dumps(value)
 
 
 def _key(name: str) -> str:

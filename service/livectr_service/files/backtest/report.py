@@ -29,7 +29,7 @@ def summary(source: LabelledSource, model: Model, scores: Scores, seconds: Mappi
         "events_rejected": source.bad_rows.reasons.total(),
         "rejected": dict(source.bad_rows.reasons),
         "label": settings.keys.label,
-        "fields": settings.fields,
+        "fields": {name: field.kind for name, field in settings.declared.items()},
         "served": settings.serve,
         "models": models,
         "by": source.by,

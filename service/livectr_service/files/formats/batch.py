@@ -34,7 +34,7 @@ class Encoders:
     def __init__(self, settings: ModelSettings, *, labelled: bool) -> None:
         self.settings, self.labelled = settings, labelled
         self.json = Encoder(settings)
-        self.columns = lru_cache(1)(partial(ColumnEncoder, settings, labelled=labelled))
+        self.columns = lru_cache(1)(partial(ColumnEncoder, self.json, labelled=labelled))
 
 
 @dataclass

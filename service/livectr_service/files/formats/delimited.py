@@ -26,11 +26,12 @@ _END = b"\x02\n"
 def read(name: str, blocks: Iterator[bytes], reading: Reading) -> Iterator[Batch]:
     head = next(blocks)
     layout = find_layout(name, head.decode(), reading)
-    spellings = None
+    spellings, packed = None, {n for n, field in reading.settings.declared.items() if field.split}
     body = itertools.chain([head.split(b"\n", layout.skip)[-1]], blocks)
     for table in _tables(name, body, layout, [*MISSING, *reading.missing]):
         if spellings is None:
             used = {n: cells for n, cells in table.cells.items() if kind_of(n, reading.settings.fields) != "ignore"}
+            used = {n: cells for n, cells in used.items() if n not in packed}
             spellings = number_spellings(table, used, reading) | date_spellings(table, used, reading)
         table.cells |= {column: respell(table.cells[column]) for column, respell in spellings.items()}
         yield table

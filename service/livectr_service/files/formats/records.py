@@ -68,12 +68,8 @@ class Records(Batch):
         )
 
     def encode(self, encoders: Encoders) -> Events:
-        keys = encoders.settings.keys
-        records = self.records
-        if not encoders.labelled:
-            wrapper = msgspec.json.encode({keys.label: 0, keys.features: None}).removesuffix(b"null}")
-            records = [self._unlabelled(wrapper, record) for record in records]
-        events = encoders.json.events(records)
+        records = self.records if encoders.labelled else list(map(self._features, self.records))
+        events = encoders.json.events(records) if encoders.labelled else encoders.json.scorable(records)
         for problem in events.problems:
             if not records[problem.index].strip():
                 problem.reason = BLANK
@@ -81,11 +77,9 @@ class Records(Batch):
                 self.faults[problem.index] = NOT_TEXT
         return events
 
-    def _unlabelled(self, wrapper: bytes, record: bytes) -> bytes:
-        """Put a record's features in an event with a label that says nothing, so that bad ones are all described."""
+    def _features(self, record: bytes) -> bytes:
         try:
-            inner = (value for key, value in _split(record).items() if _name(key) == self.features)
-            return b"%b%b}" % (wrapper, next(inner, record))
+            return next((bytes(raw) for key, raw in _split(record).items() if _name(key) == self.features), record)
         except (ValueError, RecursionError):
             return record
 

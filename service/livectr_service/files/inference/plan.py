@@ -33,7 +33,7 @@ def make_plan(sample: Sample, reading: Reading, withheld: Collection[str] = ()) 
     labels = read_labels(sample.columns.outer[label])
     if np.isin((-1, 0, 1), amounts(sample.columns.outer[label])).all():
         notes.add(f"{label!r} holds -1, 0 and 1. Both -1 and 0 are read as no click.")
-    declared = {**sample.first.fields, **reading.settings.fields}
+    declared = {**sample.first.fields, **{name: field.kind for name, field in reading.settings.declared.items()}}
     verdicts = {name: Verdict(kind, "declared") for name, kind in declared.items()}
     verdicts |= {name: Verdict("ignore", "the baseline") for name in withheld}
     if sample.flat:
@@ -64,7 +64,10 @@ def make_plan(sample: Sample, reading: Reading, withheld: Collection[str] = ()) 
 
     verdicts = {name: verdicts[name] for name in (*names, *verdicts) if name in verdicts}
     settings = reading.settings.model_dump(exclude_unset=True)
-    settings["fields"] = {name: verdict.kind for name, verdict in verdicts.items()}
+    settings["fields"] = {
+        name: settings.get("fields", {}).get(name, kind) if declared.get(name) == kind else kind
+        for name, (kind, *_) in verdicts.items()
+    }
     settings["keys"] = settings.get("keys", {}) | {"label": label}
     try:
         return Plan(ModelSettings.model_validate(settings), verdicts)
