@@ -1,12 +1,14 @@
 """The commands that score a file, describe it and send it."""
 
 import sys
+from pathlib import Path
 from typing import Annotated
 
-from typer import Exit, Option, echo
+from typer import Argument, Exit, Option, echo
 
+from livectr.errors import LivectrError
 from livectr_service.cli.file_options import Decimal, Encoding, Label, Missing, Paths, Separator, TimeFormat
-from livectr_service.cli.options import ConfigFile, Kafka, StoreFolder, Topic, Url, configure
+from livectr_service.cli.options import ClickTopic, ConfigFile, Kafka, StoreFolder, Topic, Url, configure
 
 
 def predict(
@@ -35,24 +37,40 @@ def predict(
 
 
 def init(
-    paths: Paths,
+    paths: Annotated[
+        list[Path] | None, Argument(metavar="[FILE]...", help="Files to sample, in place of a topic.")
+    ] = None,
     label: Label = None,
     config: ConfigFile = None,
+    kafka: Kafka = None,
+    topic: Topic = None,
+    click_topic: ClickTopic = None,
     encoding: Encoding = None,
     separator: Separator = None,
     decimal: Decimal = None,
     time_format: TimeFormat = None,
     missing: Missing = None,
 ) -> None:
-    """Print a config with each field's inferred kind, and why."""
+    """Print a config for some files or a Kafka topic, with each field's inferred kind, and why."""
     from livectr_service.files.formats import Files
     from livectr_service.files.inference.plan import make_plan
-    from livectr_service.files.inference.sample import take_sample
+    from livectr_service.files.inference.sample import ROWS, take_sample
+    from livectr_service.files.inference.topic import plan_topic
     from livectr_service.files.reading import Reading
     from livectr_service.files.template import template
+    from livectr_service.sources import sample
 
-    reading = Reading(configure(config).model, label, encoding, separator, decimal, time_format, missing or ())
-    echo(template(make_plan(take_sample(Files(paths, reading))[0], reading)).encode(), nl=False)
+    settings = configure(config, kafka, topic, click_topic)
+    reading = Reading(settings.model, label, encoding, separator, decimal, time_format, missing or ())
+    if paths:
+        text = template(make_plan(take_sample(Files(paths, reading))[0], reading))
+    elif settings.kafka.servers:
+        plan = plan_topic(sample(settings.kafka, ROWS), reading, settings.transform)
+        reach = settings.kafka.model_dump(mode="json", exclude_unset=True, exclude={"password", "key_password"})
+        text = template(plan, settings.model_dump(include={"transform"}, exclude_none=True), reach)
+    else:
+        raise LivectrError("Give a file to sample, or a topic with --kafka and --topic.")
+    echo(text.encode(), nl=False)
 
 
 def send(

@@ -1,6 +1,7 @@
 """The command that backtests on files, and warm-starts a store."""
 
 import contextlib
+import itertools
 import json
 import time
 from collections.abc import Iterable, Iterator
@@ -16,6 +17,7 @@ from livectr_service.cli.options import ConfigFile, configure
 if TYPE_CHECKING:
     from livectr_service.files.encoding import Encoded
     from livectr_service.files.formats import Files
+    from livectr_service.files.formats.batch import Batch
 
 ModelName = Literal["blend", "lr", "poly2", "fm", "ffm"]
 
@@ -31,6 +33,10 @@ def train(
     by: Annotated[str | None, Option(metavar="FIELD", help="Give results for each value of this field.")] = None,
     delay: Annotated[str | None, Option(help="Hold labels back by a number of events, or a time such as 30m.")] = None,
     clock: Annotated[str | None, Option("--time", metavar="COL", help="The column of the events' times.")] = None,
+    clicks: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE", help="A file of clicks, to join with the impressions. Repeat for several."),
+    ] = None,
     config: ConfigFile = None,
     encoding: Encoding = None,
     separator: Separator = None,
@@ -44,6 +50,7 @@ def train(
     from livectr.store.snapshot import capture
     from livectr_service.files.backtest import report
     from livectr_service.files.backtest.delay import Delay
+    from livectr_service.files.backtest.labelling import Labeller, is_raw
     from livectr_service.files.backtest.run import backtest
     from livectr_service.files.backtest.scores import Scores
     from livectr_service.files.backtest.source import LabelledSource
@@ -53,17 +60,28 @@ def train(
     from livectr_service.files.stored import CLOSED
     from livectr_service.learner.ledger import Ledger
 
-    settings = configure(config, models=None if model in (None, "blend") else [model], serve=model).model
+    whole = configure(config, models=None if model in (None, "blend") else [model], serve=model, keys={"ts": clock})
+    settings = whole.model
     reading = Reading(settings, label, encoding, separator, decimal, time_format, missing or ())
     files = Files(paths, reading)
-    if predictions and predictions.exists() and any(path.exists() and path.samefile(predictions) for path in paths):
+    if (
+        predictions
+        and predictions.exists()
+        and any(path.exists() and path.samefile(predictions) for path in paths + (clicks or []))
+    ):
         raise LivectrError(f"--predictions would overwrite {predictions}, which is being read.")
     if store:
         Store(store).require_empty()
         with Store(store).writing():  # Fails now if a learner is starting there, or if the folder cannot be written.
             pass
 
-    source = LabelledSource(files, reading, baseline, by, clock)
+    rest = iter(files)
+    first = list(itertools.islice(rest, 1))
+    rows: Iterable[Batch] = itertools.chain(first, rest)
+    if raw := bool(clicks or (first and is_raw(first[0], reading))):
+        rows = Labeller(rows, Files(clicks or [], reading), reading, whole.join)
+        clock, delay = settings.keys.ts, delay or f"{whole.join.window_seconds:.3f}s"
+    source = LabelledSource(rows, reading, baseline, by, clock, raw)
     learner = Model(source.plan.settings)
     held = None if delay is None else Delay(learner, delay, source.clock)
     scores = Scores(learner.columns, settings.serve, settings.negative_rate, source.baseline, source.by)

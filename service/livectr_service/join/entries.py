@@ -15,7 +15,7 @@ from livectr_service.join.heap import pop, push
 from livectr_service.join.packing import LONGEST, Words, pack, unpack
 
 # An entry's words. Its packed features follow. `_SHAPE` is four 16-bit parts, and `_AMOUNTS` two float32.
-_ID, _TIME, _NEXT, _ORIGIN, _SHAPE, _AMOUNTS, _HEADER = range(7)
+_ID, _TIME, _NEXT, ORIGIN, _SHAPE, _AMOUNTS, _HEADER = range(7)
 _STATE, _SIZE, _FEATURES, _PARTITION = range(4 * _SHAPE, 4 * _SHAPE + 4)
 _GONE, _CLICKED = 0, 8
 LARGEST = _HEADER + LONGEST * MAX_FEATURES // 4 + 1
@@ -140,7 +140,7 @@ def admit(
         for i in range(end, end + 3 & ~3):
             put(words, i, 0)
         size = (end + 3 >> 2) - entry
-        ring[entry + _ID], ring[entry + _TIME], ring[entry + _ORIGIN] = identity, time, arrivals[e, 4]
+        ring[entry + _ID], ring[entry + _TIME], ring[entry + ORIGIN] = identity, time, arrivals[e, 4]
         ring[entry + _NEXT], ring[entry + _AMOUNTS] = at(memory.buckets, bucket), arrivals[e, 5]
         ring[entry + _SHAPE] = kind | size << 16 | features << 32 | partition << 48
 
@@ -271,6 +271,6 @@ def list_origins(memory: Memory, partitions: Words, origins: Ints) -> None:
         entry = place % memory.registers[CAPACITY]
         prefetch(memory.ring, entry + 512)
         if at(memory.words, 4 * entry + _STATE) != _GONE:
-            partitions[n], origins[n] = at(memory.words, 4 * entry + _PARTITION), at(memory.ring, entry + _ORIGIN)
+            partitions[n], origins[n] = at(memory.words, 4 * entry + _PARTITION), at(memory.ring, entry + ORIGIN)
             n += 1
         place += at(memory.words, 4 * entry + _SIZE)

@@ -117,6 +117,10 @@ class Join:
         self.held = self._clock.ahead(time + self._lateness) if pool.fullness > _ROOMY else ()
         self._tally(now)
 
+    def oldest(self) -> int | None:
+        """Return the origin of the pending event that was taken first."""
+        return self._pool.oldest()
+
     def replay(self) -> dict[str, Replay]:
         """Return what a checkpoint needs to rebuild the pool."""
         names = list(self._numbers)

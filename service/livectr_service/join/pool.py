@@ -24,10 +24,15 @@ class Closed(NamedTuple):
 
     rows: Rows
     targets: Floats
-    served: Floats
-    """The probability that each was served with, or NaN."""
+    amounts: Ints
+    """As they were taken in."""
     delays: Ints
     """Microseconds to the first click of each that has one."""
+
+    @property
+    def served(self) -> Floats:
+        """The probability that each was served with, or NaN."""
+        return self.amounts.view(np.float32)[1::2]
 
 
 class Pool:
@@ -78,16 +83,21 @@ class Pool:
             closed = np.empty((_BATCH, 3), np.int64)
             n, reached = entries.close(self._memory, until, barred, self.counts, starts, keys, x, closed)
             self.reached = max(self.reached, reached)
-            (times, clicks, _), (weights, served) = closed[:n].T, closed[:n].view(np.float32).T[4:]
+            times, clicks, amounts = closed[:n].T.copy()
             clicked = clicks != NEVER
-            targets = np.column_stack([clicked, weights])
-            yield Closed(Rows(starts[: n + 1], keys, x), targets, served, (clicks - times)[clicked])
+            targets = np.column_stack([clicked, amounts.view(np.float32)[::2]])
+            yield Closed(Rows(starts[: n + 1], keys, x), targets, amounts, (clicks - times)[clicked])
 
     def sweep(self, horizons: Ints) -> None:
         entries.sweep(self._memory, horizons, self.counts)
         while self._released + _PAGE <= self._registers[TAIL]:
             self._ring.madvise(mmap.MADV_DONTNEED, 8 * (self._released % self._capacity), 8 * _PAGE)
             self._released += _PAGE
+
+    def oldest(self) -> int | None:
+        """Return, after a sweep, the origin of the pending entry that came first."""
+        place = self._registers[TAIL] % self._capacity + entries.ORIGIN
+        return int(self._memory.ring[place]) if self.impressions + self.clicks else None
 
     def origins(self) -> dict[int, Ints]:
         """Return the sorted origins of the pending entries, by partition."""

@@ -52,7 +52,7 @@ class Reader:
 
     def read(self, chunk: Chunk, reached: int = 0) -> Batch:
         """`reached` is the time that the partition has come to. A timestamp may not leap from it into the future."""
-        events, records, problems = self._events(chunk)
+        events, records, problems = self.events(chunk)
         parsed = self.encoder.stream(events, _ASSUMED[chunk.role])
         kinds = parsed.envelopes["event"]
         ignored = len(chunk.values) - len(problems) - len(np.unique(records)) if self._transform else 0
@@ -79,7 +79,7 @@ class Reader:
             labelled, [part for part in arrivals if len(part.table)], ignored, [problems[i] for i in sorted(problems)]
         )
 
-    def _events(self, chunk: Chunk) -> tuple[list[bytes], Ints, dict[int, InputError]]:
+    def events(self, chunk: Chunk) -> tuple[list[bytes], Ints, dict[int, InputError]]:
         """Return the events as JSON, the record of each, and the records that the transform failed on."""
         events, records, problems = chunk.values, np.arange(len(chunk.values)), dict[int, InputError]()
         if self._transform:

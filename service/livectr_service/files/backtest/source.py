@@ -9,7 +9,7 @@ from livectr_service.files.formats.batch import Batch, Encoders
 from livectr_service.files.formats.table import Table
 from livectr_service.files.inference.clock import find_clock
 from livectr_service.files.inference.label import find_column
-from livectr_service.files.inference.plan import make_plan
+from livectr_service.files.inference.plan import envelope_of, make_plan
 from livectr_service.files.inference.sample import take_sample
 from livectr_service.files.notes import listed
 from livectr_service.files.reading import Reading, kind_of
@@ -21,13 +21,20 @@ class LabelledSource:
     """Plans from the first rows, then encodes them all, and notes what would make the figures mislead."""
 
     def __init__(
-        self, batches: Iterable[Batch], reading: Reading, baseline: str | None, by: str | None, time: str | None
+        self,
+        batches: Iterable[Batch],
+        reading: Reading,
+        baseline: str | None,
+        by: str | None,
+        time: str | None,
+        raw: bool = False,
     ) -> None:
         sample, self._batches = take_sample(batches)
         names = list(sample.columns.outer | sample.columns.features)
         self.baseline = baseline and find_column(names, baseline, "--baseline")
         self.by = by and find_column(names, by, "--by")
-        self.plan = make_plan(sample, reading, [self.baseline] if self.baseline else [])
+        withheld = envelope_of(reading) if raw and sample.flat else {}
+        self.plan = make_plan(sample, reading, withheld | ({self.baseline: "the baseline"} if self.baseline else {}))
         self.clock = find_clock(sample.columns, time and find_column(names, time, "--time"))
         if time and not self.clock:
             raise LivectrError(f"--time: {time!r} does not hold times. Give their spelling with --time-format.")

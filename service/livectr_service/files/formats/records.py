@@ -36,14 +36,12 @@ class Records(Batch):
 
     def leaves(self, record: bytes, only: str | None = None) -> tuple[Leaves, Leaves]:
         """Return the values of a record's features, and of its own keys. A bad record has none."""
-        inner: Leaves = defaultdict(list)
-        outer: Leaves = defaultdict(list)
+        inner = outer = defaultdict[str, list[str]](list)
         with contextlib.suppress(ValueError, RecursionError):
             event = _decode(record)
             key = next((key for key in event if _name(key) == self.features), None)
-            if key is None or not isinstance(event[key], dict):
-                inner = outer
-            else:
+            if key is not None and isinstance(event[key], dict):
+                inner = defaultdict(list)
                 _flatten(event.pop(key), "", inner, only)
             _flatten(event, "", outer, only)
         return inner, outer

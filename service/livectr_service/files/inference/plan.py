@@ -1,6 +1,6 @@
 """Decides what to do with each column. What the config declares always wins."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from livectr.compiled import Doubles
 from livectr.errors import LivectrError
 from livectr.features.columns import amounts
-from livectr.settings import ModelSettings, explain_invalid
+from livectr.settings import ModelSettings, explain_invalid, field_name
 from livectr_service.files.formats.table import DOUBTFUL, Table, without_doubtful
 from livectr_service.files.inference.kinds import Verdict, infer_kind
 from livectr_service.files.inference.label import find_label, read_labels
@@ -27,17 +27,19 @@ class Plan(NamedTuple):
     verdicts: dict[str, Verdict]
 
 
-def make_plan(sample: Sample, reading: Reading, withheld: Collection[str] = ()) -> Plan:
-    """Plan to learn every column but the `withheld`."""
-    label, notes = _require_label(sample, reading), reading.notes
-    labels = read_labels(sample.columns.outer[label])
-    if np.isin((-1, 0, 1), amounts(sample.columns.outer[label])).all():
+def make_plan(sample: Sample, reading: Reading, withheld: Mapping[str, str] = {}, *, labelled: bool = True) -> Plan:
+    """Plan to learn every column but the `withheld`, each of which has its reason."""
+    label, notes = _require_label(sample, reading) if labelled else reading.key("label"), reading.notes
+    size = len(next(iter((sample.columns.outer | sample.columns.features).values()), ()))
+    labels = read_labels(sample.columns.outer[label]) if labelled else np.full(size, np.nan)
+    withheld = withheld if labelled or not sample.flat else envelope_of(reading)
+    if labelled and np.isin((-1, 0, 1), amounts(sample.columns.outer[label])).all():
         notes.add(f"{label!r} holds -1, 0 and 1. Both -1 and 0 are read as no click.")
     declared = {**sample.first.fields, **{name: field.kind for name, field in reading.settings.declared.items()}}
     verdicts = {name: Verdict(kind, "declared") for name, kind in declared.items()}
-    verdicts |= {name: Verdict("ignore", "the baseline") for name in withheld}
+    verdicts |= {name: Verdict("ignore", why) for name, why in withheld.items() if name in sample.columns.features}
     if sample.flat:
-        verdicts[label] = Verdict("ignore", "the label")
+        verdicts |= {label: Verdict("ignore", "the label")} if labelled else {}
         if (weight := reading.key("weight")) in sample.columns.outer:
             verdicts.setdefault(weight, Verdict("ignore", "the event's weight"))
             notes.add(f"{weight!r} says how many events a row stands for. If it is a feature, rename keys.weight.")
@@ -73,6 +75,14 @@ def make_plan(sample: Sample, reading: Reading, withheld: Collection[str] = ()) 
         return Plan(ModelSettings.model_validate(settings), verdicts)
     except ValidationError as error:
         raise LivectrError(f"The config does not fit the file: {explain_invalid(error)}") from None
+
+
+def envelope_of(reading: Reading) -> dict[str, str]:
+    """Return the keys of a raw impression that no prediction will have, unless they are declared."""
+    ids = [field_name(key) for key in reading.settings.keys.id]
+    keys = {reading.key("type"): "the event's type", reading.key("probability"): "the probability that was served"}
+    keys |= {reading.key("ts"): "the event's time"} | ({ids[0]: "the event's id"} if len(ids) == 1 else {})
+    return {name: why for name, why in keys.items() if name not in reading.settings.fields}
 
 
 def _require_label(sample: Sample, reading: Reading) -> str:
