@@ -1,16 +1,13 @@
 """Progressive log loss of livectr at its defaults, beside Vowpal Wabbit and river."""
 
 import argparse
-import math
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 
-from river import facto, linear_model
-
 from benchmarks import streams
-from benchmarks.peers import VW_GRID, vw
+from benchmarks.peers import VW_GRID, river_models, river_pass, vw
 from benchmarks.tables import table
 from livectr.model import Model
 from livectr.settings import ModelSettings
@@ -29,27 +26,20 @@ def ours(stream, **settings):
     return {name: quality.lifetime() for name, quality in model.quality.items()}
 
 
-def river(stream, model):
-    loss = 0
-    for features, label in stream.read():
-        x = {f"{name}_{value}": 1 for name, value in features.items()}
-        loss -= math.log(max(model.predict_proba_one(x)[label], 1e-15))
-        model.learn_one(x, label)
-    return loss / stream.size
-
-
 def measure(stream):
     with ThreadPoolExecutor(2) as pool:
         grid = dict(zip(VW_GRID, pool.map(lambda options: vw(stream.vw_text, options)[1], VW_GRID), strict=True))
     options = min(grid, key=grid.get)
     figures = ours(stream) | {"ffm": ours(stream, models=["ffm"])["ffm"]}
     loss, best, true = {name: model["log_loss"] for name, model in figures.items()}, grid[options], stream.true_loss
-    rivers = linear_model.LogisticRegression(), facto.FMClassifier(n_factors=8, seed=0)
     member = min(loss[name] for name in ("lr", "poly2", "fm"))
     peers = [
         *(stream.name, true, loss["blend"], grid[VW_GRID[0]], best, f"`{options}`", f"{loss['blend'] / best - 1:+.2%}"),
         None if true is None else f"{(loss['blend'] - true) / (best - true):.2f}",
-        *(river(stream, model) if stream.size <= RIVER_MOST else None for model in rivers),
+        *(
+            river_pass(stream.read(), river_models()[name]) if stream.size <= RIVER_MOST else None
+            for name in ("lr", "fm")
+        ),
     ]
     singles = [
         *(stream.name, stream.constant_loss, *(loss[name] for name in ("lr", "poly2", "fm", "ffm"))),

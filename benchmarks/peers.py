@@ -1,12 +1,17 @@
-"""Runs Vowpal Wabbit, and measures a command."""
+"""Runs Vowpal Wabbit and river, and measures a command."""
 
+import math
 import os
 import re
+import signal
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 from typing import NamedTuple
+
+from river import facto, linear_model
 
 VW_GRID = [
     *(f"-l {rate}" for rate in (0.5, 0.05, 0.1, 0.2, 1, 2, 5)),
@@ -30,16 +35,31 @@ class Run(NamedTuple):
     megabytes: float
 
 
-def run(*command: object) -> Run:
-    started = time.perf_counter()
-    with subprocess.Popen(
-        list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-    ) as child:
-        output = child.stdout.read()
-        _, status, usage = os.wait4(child.pid, 0)
+def peak(pid):
+    """Return a process's peak resident megabytes. Its rusage would count those of the process that started it."""
+    found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(found[1]) * 1024 / 1e6 if found else 0
+
+
+def run(*command: object, until=None) -> Run:
+    """Run a command to its end, or ask it to stop once `until()` is true."""
+    started, megabytes = time.perf_counter(), 0
+    with (
+        tempfile.TemporaryFile("w+") as log,
+        subprocess.Popen(list(map(str, command)), stdout=log, stderr=log) as child,
+    ):
+        while not (ended := os.wait4(child.pid, os.WNOHANG))[0]:
+            megabytes = max(megabytes, peak(child.pid))
+            if until and until():
+                os.kill(child.pid, signal.SIGTERM)
+                until = None
+            time.sleep(0.01)
+        wall, (_, status, usage) = time.perf_counter() - started, ended
+        log.seek(0)
+        output = log.read()
     if status:
         raise RuntimeError(f"{command} failed:\n{output}")
-    return Run(output, usage.ru_utime + usage.ru_stime, time.perf_counter() - started, usage.ru_maxrss / 1024)
+    return Run(output, usage.ru_utime + usage.ru_stime, wall, megabytes)
 
 
 def vw(file: Path, options: str) -> tuple[Run, float]:
@@ -47,3 +67,20 @@ def vw(file: Path, options: str) -> tuple[Run, float]:
     done = run(sys.executable, "-m", "vowpalwabbit", "-d", file, *f"--loss_function logistic -b 22 {options}".split())
     loss = re.search(r"average loss = ([\d.]+)", done.output)
     return done, float(loss[1]) if loss else float("nan")
+
+
+def river_models():
+    return {
+        "lr": linear_model.LogisticRegression(),
+        "fm": facto.FMClassifier(n_factors=8, seed=0),
+        "ffm": facto.FFMClassifier(n_factors=4, seed=0),
+    }
+
+
+def river_pass(events, model):
+    """Return a river estimator's progressive log loss."""
+    losses = []
+    for x, label in events:
+        losses.append(-math.log(max(model.predict_proba_one(x)[bool(label)], 1e-15)))
+        model.learn_one(x, label)
+    return sum(losses) / len(losses)

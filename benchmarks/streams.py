@@ -49,11 +49,14 @@ class Stream:
             for name, value in features.items()
         }
 
-    def read(self) -> Iterator[tuple[dict[str, str], bool]]:
-        """Yield the events as river takes them."""
+    def read(self) -> Iterator[tuple[dict[str, int], bool]]:
+        """Yield the events as river takes them, already one-hot."""
         with self.events.open() as lines:
             for event in map(json.loads, lines):
-                yield self.categories(event["features"]), bool(event["label"])
+                yield (
+                    {f"{name}_{value}": 1 for name, value in self.categories(event["features"]).items()},
+                    bool(event["label"]),
+                )
 
     @property
     def constant_loss(self) -> float:

@@ -1,0 +1,41 @@
+"""The river estimators beside river's own, each given the dicts that it takes."""
+
+import json
+from functools import partial
+
+import pandas as pd
+
+from benchmarks.peers import river_models, river_pass
+from benchmarks.speed.bench import timed
+from livectr import BlendClassifier, FMClassifier, LRClassifier
+
+
+def rates(model, events, warm):
+    """Time predictions and steps, once the model has learned some other events."""
+    loss = river_pass(events[: len(events) // 10], model.clone())
+    for x, y in warm:
+        model.learn_one(x, y)
+    predict = timed(lambda: [model.predict_proba_one(x) for x, _ in events], len(events))
+    return predict, timed(lambda: [model.learn_one(x, y) for x, y in events], len(events), loss)
+
+
+def measure(bench):
+    ours = [
+        (event["features"], event["label"]) for event in map(json.loads, bench.head.events.read_bytes().splitlines())
+    ]
+    theirs, fields, peers = list(bench.head.read()), bench.head.fields, river_models()
+    for name, model, count, target in (
+        ("lr", LRClassifier(fields), 20_000, 2),
+        ("fm", FMClassifier(fields, k=8), 2000, 100),
+    ):
+        sides = (
+            rates(estimator, events[:count], events[-count // 5 :])
+            for estimator, events in ((model, ours), (peers[name], theirs))
+        )
+        for verb, *pair in zip(("predict_proba_one", "learn_one"), *sides, strict=True):
+            bench.compare(f"`{verb}`, {name.upper()}", f"river {name.upper()}", *pair, target)
+    frame, labels = pd.DataFrame([x for x, _ in ours]), pd.Series([y for _, y in ours])
+    for name, model in (("LR", LRClassifier(fields)), ("the blend", BlendClassifier(fields))):
+        model.learn_many(frame[:2000], labels[:2000])
+        rate = timed(partial(model.learn_many, frame, labels), len(frame))
+        bench.note(f"`learn_many`, {name}, from pandas", f"{rate.cpu:,.0f} rows/s")
