@@ -3,6 +3,7 @@ import threading
 from contextlib import ExitStack, closing
 
 import pytest
+from tests.sources.reading import CLIENTS
 
 from livectr_service.sources import open_sink, open_source
 from livectr_service.sources.base import Position
@@ -14,12 +15,13 @@ class Store:
 
     def __init__(self, folder, stack):
         self.folder = folder
+        self.client = "kafka-python"
         self.kafka = KafkaSettings()
         self.log = LogSettings()
         self._stack = stack
 
     def use(self, **settings):
-        self.kafka = KafkaSettings(**settings)
+        self.kafka = KafkaSettings(client=self.client, **settings)
 
     def source(self, position=None, **options):
         source = open_source(self.kafka, self.log, self.folder, position or Position(), **options)
@@ -41,8 +43,15 @@ def store(tmp_path):
     gc.collect()
 
 
+@pytest.fixture(params=CLIENTS)
+def client(request, store):
+    """Each Kafka client in turn, which `store.use` then chooses."""
+    store.client = request.param
+    return request.param
+
+
 @pytest.fixture
 def topic(kafka, store):
     """A new topic of one partition, which `store` is set to use."""
-    store.kafka = KafkaSettings(servers=kafka.servers, topic=kafka.create_topic())
+    store.use(servers=kafka.servers, topic=kafka.create_topic())
     return store.kafka.topic

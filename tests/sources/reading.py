@@ -3,6 +3,8 @@
 import json
 import time
 
+CLIENTS = ["kafka-python", "confluent"]
+
 
 def events(start, stop):
     return [b'{"label": 0, "features": {"n": %d}}' % n for n in range(start, stop)]

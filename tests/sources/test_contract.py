@@ -1,4 +1,4 @@
-"""What holds for the embedded log and for Kafka alike."""
+"""What holds for the embedded log and for Kafka, through either client, alike."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -6,15 +6,16 @@ from datetime import UTC, datetime
 
 import msgspec
 import pytest
-from tests.sources.reading import drain, events, filed_letters, read, read_chunks, read_until
+from tests.sources.reading import CLIENTS, drain, events, filed_letters, read, read_chunks, read_until
 
 from livectr.errors import LivectrError
 from livectr_service.sources.base import DeadLetter, Position
 
 
-@pytest.fixture(autouse=True, params=["embedded", "kafka"])
+@pytest.fixture(autouse=True, params=["embedded", *CLIENTS])
 def kind(request, store):
-    if request.param == "kafka":
+    if request.param != "embedded":
+        store.client = request.param
         request.getfixturevalue("topic")
     return request.param
 

@@ -5,12 +5,14 @@ from contextlib import closing
 
 import pytest
 from kafka import KafkaProducer, TopicPartition
-from tests.sources.reading import drain, events, filed_letters, read, read_until, wait_for
+from tests.sources.reading import CLIENTS, drain, events, filed_letters, read, read_until, wait_for
 
 from livectr.errors import LivectrError
 from livectr_service.sources.base import DeadLetter, Position, UnavailableError
+from livectr_service.sources.kafka import open_cluster
 from livectr_service.sources.kafka.client import Admin
-from livectr_service.sources.settings import KafkaSettings
+
+pytestmark = pytest.mark.usefixtures("client")
 
 
 def recreate(kafka, topic):
@@ -32,14 +34,15 @@ def test_a_null_value_is_an_empty_record(kafka, store, topic):
     assert source.position().offsets == {f"{topic}:0": 4}
 
 
-def test_a_late_topic_is_waited_for(kafka, store, caplog):
-    store.kafka = KafkaSettings(servers=kafka.servers, topic="late")
+def test_a_late_topic_is_waited_for(kafka, store, caplog, client):
+    late = f"late-{client}"
+    store.use(servers=kafka.servers, topic=late)
     source, sink = store.source(), store.sink()
-    wait_for(source, "topic 'late' to be created")
-    with pytest.raises(UnavailableError, match="topic 'late' to be created"):
+    wait_for(source, f"topic '{late}' to be created")
+    with pytest.raises(UnavailableError, match=f"topic '{late}' to be created"):
         sink.append(events(0, 1))
     assert source.read(1.5) == []
-    kafka.create_topic(name="late")
+    kafka.create_topic(name=late)
     sink.append(events(1, 3))
     assert drain(source, 2) == events(1, 3)
     assert caplog.text.count("Waiting for the Kafka topic") == 1
@@ -61,14 +64,14 @@ def test_added_partitions_are_read_from_their_start(kafka, store, topic):
 
 
 def test_one_append_keeps_its_order_on_a_topic_of_many_partitions(kafka, store):
-    store.kafka = KafkaSettings(servers=kafka.servers, topic=kafka.create_topic(4))
+    store.use(servers=kafka.servers, topic=kafka.create_topic(4))
     store.sink().append(events(0, 20_000))
     assert read(store.source(), 20_000) == events(0, 20_000)
 
 
 def test_a_partition_without_a_leader_does_not_hold_up_the_others(kafka, store, monkeypatch):
     topic = kafka.create_topic(2)
-    store.kafka = KafkaSettings(servers=kafka.servers, topic=topic)
+    store.use(servers=kafka.servers, topic=topic)
     describe = Admin.describe
     # A cluster of one broker cannot lose the leader of one partition alone.
     split = {"online": [f"{topic}:0"], "offline": [f"{topic}:1"]}
@@ -166,14 +169,37 @@ def test_only_oversized_dead_letters_go_to_the_file(kafka, store, topic, caplog)
     source.set_aside(letters[4:])
     assert filed_letters(store.folder) == [letters[1], letters[3]]
     assert [record.key.decode() for record in kafka.consume(dead_letters)] == [x.origin for x in letters[::2]]
-    assert [record.levelno for record in caplog.records] == [logging.WARNING]
+    assert [record.levelno for record in caplog.records if record.name.startswith("livectr")] == [logging.WARNING]
 
 
 @pytest.mark.parametrize("size", [20_000, 2_000_000], ids=["for the topic", "for the producer"])
 def test_a_sink_names_an_event_that_is_too_large_and_carries_on(kafka, store, size):
-    store.kafka = KafkaSettings(servers=kafka.servers, topic=kafka.create_topic(**{"max.message.bytes": "10000"}))
+    store.use(servers=kafka.servers, topic=kafka.create_topic(**{"max.message.bytes": "10000"}))
     sink = store.sink()
     with pytest.raises(UnavailableError, match=f"too large.* {size:,} bytes"):
         sink.append([b"x" * size])
     sink.append(events(0, 1))
     assert read(store.source(), 1) == events(0, 1)
+
+
+def test_small_events_keep_their_order_where_a_batch_of_them_is_too_large(kafka, store):
+    store.use(servers=kafka.servers, topic=kafka.create_topic(**{"max.message.bytes": "100000"}))
+    values = [b"%1000d" % n for n in range(600)]
+    store.sink().append(values)
+    assert read(store.source(), 600) == values
+
+
+def test_a_store_carries_on_with_the_other_client(kafka, store, topic, client):
+    kafka.produce(topic, events(0, 2))
+    source = store.source()
+    read(source, 2)
+    kafka.produce(topic, events(2, 4))
+    (store.client,) = set(CLIENTS) - {client}
+    store.use(servers=kafka.servers, topic=topic)
+    assert read(store.source(source.position()), 2) == events(2, 4)
+
+
+def test_records_without_a_timestamp_get_the_time_of_reading(store, monkeypatch):
+    store.use(servers="127.0.0.1:9092")
+    monkeypatch.setattr("time.time_ns", lambda: 7 * 10**6)
+    assert open_cluster(store.kafka).chunk("clicks:0", range(2), [b"a", b"b"], [5, -1], ()).times == [5, 7]

@@ -12,6 +12,8 @@ from livectr.errors import LivectrError
 from livectr_service.sources import sample
 from livectr_service.sources.settings import KafkaSettings
 
+pytestmark = pytest.mark.usefixtures("client")
+
 
 @pytest.fixture
 def topics(kafka, store):

@@ -1,6 +1,9 @@
+import sys
+
 import pytest
 from pydantic import ValidationError
 
+from livectr.errors import LivectrError
 from livectr_service.sources.settings import KafkaSettings, LogSettings
 
 LOGIN = {"sasl_mechanism": "PLAIN", "username": "learner", "password": "hunter2"}
@@ -12,6 +15,13 @@ def test_the_dead_letter_topic_follows_the_topic():
 
 def test_defaults_may_be_written_out():
     assert KafkaSettings(**KafkaSettings().model_dump()) == KafkaSettings()
+
+
+def test_a_client_that_is_not_installed_says_how_to_get_it(store, monkeypatch):
+    monkeypatch.setitem(sys.modules, "confluent_kafka", None)
+    store.kafka = KafkaSettings(servers="127.0.0.1:9092", client="confluent")
+    with pytest.raises(LivectrError, match=r'pip install "\.\[confluent\]"'):
+        store.source()
 
 
 def test_sizes_take_units():

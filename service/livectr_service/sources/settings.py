@@ -25,6 +25,10 @@ class KafkaSettings(BaseModel):
     click_topic: _Topic | None = Field(
         default=None, description="The topic of clicks, if they have their own. Then topic holds the impressions."
     )
+    client: Literal["kafka-python", "confluent"] = Field(
+        default="kafka-python",
+        description="The client library. confluent reads faster, and needs the extra of its name.",
+    )
     group: str = Field(
         default="livectr", min_length=1, description="The consumer group under which lag tools see the learner."
     )

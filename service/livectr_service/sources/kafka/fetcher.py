@@ -47,7 +47,7 @@ class Fetcher(threading.Thread):
     def run(self) -> None:
         while not self._stopping.is_set():
             try:
-                with closing(Admin(self._cluster)) as admin:
+                with closing(self._cluster.admin()) as admin:
                     self._probe(admin)
                     while not self._stopping.is_set():
                         self._follow(admin)
@@ -64,20 +64,19 @@ class Fetcher(threading.Thread):
     def _follow(self, admin: Admin) -> None:
         """Read until the log changes in a way that needs a new consumer."""
         prefetch = self._prefetch
-        with closing(Consumer(self._cluster, prefetch.fetched, envelopes=self._envelopes)) as consumer:
+        with closing(self._cluster.consumer(prefetch.fetched, envelopes=self._envelopes)) as consumer:
             probe_at = time.monotonic() + PROBE_SECONDS
             while not self._stopping.is_set():
-                if prefetch.wanted(POLL_SECONDS):
-                    consumer.pause(prefetch.full())
-                    if chunks := consumer.poll(POLL_SECONDS):
-                        # Records are fetched by topic name, so only asking afterwards proves which topic they are of.
-                        topics = self._describe(admin)
-                        if _ids(topics) != prefetch.position.logs:
-                            self._probe(admin)
-                            return
-                        prefetch.put(chunks)
-                        if self.sighting.outage and all(p in self.sighting.ends for p in prefetch.fetched):
-                            self._report(self.sighting._replace(outage=_leaderless(topics)))
+                if prefetch.wanted(POLL_SECONDS) and (chunks := consumer.poll(POLL_SECONDS, prefetch.full())):
+                    # Records are fetched by topic name, so only asking afterwards proves which topic they came from.
+                    topics = self._describe(admin)
+                    if _ids(topics) != prefetch.position.logs:
+                        self._probe(admin)
+                        return
+                    # Records prove that fetching works, and the lag is whole if every partition's end has been seen.
+                    if self.sighting.outage and prefetch.fetched.keys() <= self.sighting.ends.keys():
+                        self._report(self.sighting._replace(outage=_leaderless(topics)))
+                    prefetch.put(chunks)
                 if time.monotonic() >= probe_at:
                     if self._probe(admin, consumer):
                         return

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from livectr_service.sources.base import Role, UnavailableError
-from livectr_service.sources.kafka.client import Cluster, Record
+from livectr_service.sources.kafka import open_cluster
+from livectr_service.sources.kafka.client import Record
 from livectr_service.sources.kafka.writer import Writer
 from livectr_service.sources.settings import KafkaSettings
 
@@ -14,7 +15,7 @@ class KafkaSink:
     def __init__(self, settings: KafkaSettings) -> None:
         self._topics = {role: topic for topic, role in settings.roles.items()}
         self._default = settings.topic
-        self._writer = Writer(Cluster(settings), create=False, idempotent=True)
+        self._writer = Writer(open_cluster(settings), create=False, idempotent=True)
 
     def append(self, values: Sequence[bytes], role: Role = "events") -> None:
         if self._writer.write(self._topics.get(role, self._default), [Record(value) for value in values]):

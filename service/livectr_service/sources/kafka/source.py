@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from livectr_service.sources.base import Chunk, DeadLetter, Position, Progress, StartAt
 from livectr_service.sources.dead_letter_file import DeadLetterFile
-from livectr_service.sources.kafka.client import Cluster
+from livectr_service.sources.kafka import open_cluster
 from livectr_service.sources.kafka.dead_letter_topic import DeadLetterTopic
 from livectr_service.sources.kafka.fetcher import Fetcher
 from livectr_service.sources.kafka.prefetch import Prefetch
@@ -30,7 +30,7 @@ class KafkaSource:
         start_at: StartAt,
     ) -> None:
         self._position = claim(position, settings.roles)
-        cluster = Cluster(settings)
+        cluster = open_cluster(settings)
         self._dead_letters = DeadLetterTopic(cluster, dead_letter_file)
         self._prefetch = Prefetch(self._position)
         self._fetcher = Fetcher(cluster, self._prefetch, envelopes=envelopes, start_at=start_at)

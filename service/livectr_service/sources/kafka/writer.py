@@ -44,8 +44,8 @@ class Writer:
                     raise OutageError(self._refusal.waiting_for)
                 try:
                     with ExitStack() as on_failure:
-                        admin = on_failure.enter_context(closing(Admin(self._cluster)))
-                        self._clients = admin, Producer(self._cluster, idempotent=self._idempotent)
+                        admin = on_failure.enter_context(closing(self._cluster.admin()))
+                        self._clients = admin, self._cluster.producer(idempotent=self._idempotent)
                         on_failure.pop_all()
                 except OutageError as error:
                     self._refusal = error
