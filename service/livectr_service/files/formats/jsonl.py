@@ -1,5 +1,6 @@
 """JSON Lines, and small files of indented objects or of one array."""
 
+import io
 import itertools
 import re
 from collections.abc import Iterator
@@ -31,7 +32,7 @@ def read(name: str, blocks: Iterator[bytes], reading: Reading) -> Iterator[Batch
     for block in [b""] if indented else blocks:
         # Files that were joined with `cat` each bring their byte order mark.
         plain = block if block.isascii() else block.replace(b"\n" + _BOM, b"\n").removeprefix(_BOM)
-        found = _documents(name, blocks) if indented else plain.split(b"\n")[:-1]
+        found = _documents(name, blocks) if indented else io.BytesIO(plain).readlines()
         for start in range(0, len(found), _ROWS):
             records = found[start : start + _ROWS]
             lines, line = np.arange(line, line + len(records)), line + len(records)
