@@ -1,6 +1,6 @@
 """Puts an event's features in one order, so that the order of its keys cannot change a single bit."""
 
-from livectr.compiled import Floats, Ints, inline
+from livectr.compiled import Floats, Ints, inline, outline
 from livectr.compiled.lanes import lanes, load, store, where
 from livectr.compiled.machine import at, put
 
@@ -20,13 +20,9 @@ def merge(keys: Ints, x: Floats, n: int, ranks: Ints, out_keys: Ints, out_x: Flo
         for j in range(n):
             rank = where(these > at(keys, j), rank + 1, rank)
         store(ranks, i, rank)
-    for i in range(n):
-        put(out_keys, out + i, 0)
-        put(out_x, out + i, 0)
-    for i in range(n):
-        place = out + at(ranks, i)
-        put(out_keys, place, at(keys, i))
-        put(out_x, place, at(out_x, place) + at(x, i))
+    if _scatter(keys, x, n, ranks, out_keys, out_x, out):
+        _sort_by_x(keys, x, n, ranks)  # A sum of three floats depends on their order.
+        _scatter(keys, x, n, ranks, out_keys, out_x, out)
     end = out
     for i in range(out, out + n):
         key, amount = at(out_keys, i), at(out_x, i)
@@ -34,3 +30,28 @@ def merge(keys: Ints, x: Floats, n: int, ranks: Ints, out_keys: Ints, out_x: Flo
         put(out_x, end, amount)
         end += (amount != 0) | keep_zeros & (key != 0)
     return end
+
+
+@inline
+def _scatter(keys: Ints, x: Floats, n: int, ranks: Ints, out_keys: Ints, out_x: Floats, out: int) -> bool:
+    """Add each feature at its place, and say whether any place got two."""
+    for i in range(n):
+        put(out_keys, out + i, 0)
+        put(out_x, out + i, 0)
+    repeated = False
+    for i in range(n):
+        place = out + at(ranks, i)
+        repeated |= at(out_keys, place) != 0
+        put(out_keys, place, at(keys, i))
+        put(out_x, place, at(out_x, place) + at(x, i))
+    return repeated
+
+
+@outline
+def _sort_by_x(keys: Ints, x: Floats, n: int, ranks: Ints) -> None:
+    for i in range(1, n):
+        while i > 0 and x[i - 1] > x[i]:
+            x[i - 1], keys[i - 1], ranks[i - 1], x[i], keys[i], ranks[i] = (
+                x[i], keys[i], ranks[i], x[i - 1], keys[i - 1], ranks[i - 1],
+            )  # fmt: skip
+            i -= 1
