@@ -52,13 +52,16 @@ class Table:
         for start in range(0, len(slots), size):
             yield slots[start : start + size], _take(self.data, slots[start : start + size], self.data.shape[1])
 
-    def assign(self, slots: NDArray[np.uint32], rows: Floats) -> None:
-        """Set rows to what `changes` or `contents` gave. A table of weights alone takes only those."""
-        fits = rows.shape[0::2] == (len(slots), self.data.shape[2]) and rows.shape[1] >= self.data.shape[1]
-        if not fits or (slots.dtype.name, slots.ndim, rows.dtype.name, rows.ndim) != ("uint32", 1, "float32", 3):
+    def check(self, slots: NDArray[np.uint32], rows: Floats) -> None:
+        """Raise `ValueError` unless `assign` can take these. Its kernel has no bounds checks."""
+        kinds = (slots.dtype.name, slots.ndim, rows.dtype.name, rows.ndim) == ("uint32", 1, "float32", 3)
+        if not kinds or rows.shape[0::2] != (len(slots), self.data.shape[2]) or rows.shape[1] < self.data.shape[1]:
             raise ValueError(f"rows of shape {rows.shape} do not fit a table of shape {self.data.shape}")
         if slots.max(initial=0) >= len(self.data):
             raise ValueError("a slot lies outside the table")
+
+    def assign(self, slots: NDArray[np.uint32], rows: Floats) -> None:
+        """Set rows to what `changes` or `contents` gave. A table of weights alone takes only those."""
         _assign(self.data, self._settled, slots, rows)
 
 

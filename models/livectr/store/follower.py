@@ -2,18 +2,19 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TypeVar
 
 from livectr.errors import DamagedError
 from livectr.model import Model
 from livectr.store.folder import Kind, Store, Version
-from livectr.store.snapshot import Header, Snapshot, apply, describe, restore
+from livectr.store.snapshot import Header, Snapshot, changes, describe, restore
 
 log = logging.getLogger(__name__)
 _LIST_SECONDS = 0.25
 T = TypeVar("T")
+Step = Callable[[], None]
 
 
 class Follower:
@@ -30,33 +31,35 @@ class Follower:
         while swap := self.fetch():
             swap()
 
-    def fetch(self) -> Callable[[], None] | None:
+    def fetch(self) -> Step | None:
         """Read the next version, if there is one, without changing what is served.
 
         Return the quick step that switches to it, which the caller takes between two predictions.
         """
-        if update := self._update(self.version.next()):
-            return partial(self._switch, self.model, self.version.next(), update.header, update)
+        if update := self._update(self.model, self.version.next()):
+            return partial(self._switch, self.model, self.version.next(), *update)
         if time.monotonic() - self._listed < _LIST_SECONDS:
             return None
         self._listed = time.monotonic()
         newer = [version for version in self.store.versions("checkpoint") if version > self.version]
-        if newer and self._update(self.version.next()):  # It was written just now.
+        if newer and self._update(self.model, self.version.next()):  # It was written just now.
             return self.fetch()
         return next(filter(None, map(self._load, reversed(newer))), None)
 
-    def _load(self, version: Version) -> Callable[[], None] | None:
+    def _load(self, version: Version) -> Step | None:
         loaded = self._read(version, "checkpoint", lambda snapshot: (restore(snapshot, serving=True), snapshot.header))
         if not loaded:
             return None
         model, header = loaded
-        while update := self._update(version.next()):
-            apply(model, update)
-            version, header = version.next(), update.header
-        return partial(self._switch, model, version, header, None)
+        while update := self._update(model, version.next()):
+            version, (header, steps) = version.next(), update
+            for step in steps:
+                step()
+        return partial(self._switch, model, version, header, ())
 
-    def _update(self, version: Version) -> Snapshot | None:
-        return self._read(version, "update", lambda snapshot: Snapshot(snapshot.header, dict(snapshot.arrays)))
+    def _update(self, model: Model, version: Version) -> tuple[Header, list[Step]] | None:
+        """Check the whole of an update before any of it is set."""
+        return self._read(version, "update", lambda snapshot: (snapshot.header, list(changes(model, snapshot))))
 
     def _read(self, version: Version, kind: Kind, use: Callable[[Snapshot], T]) -> T | None:
         if (version, kind) in self.damaged:
@@ -71,8 +74,8 @@ class Follower:
             self.damaged.add((version, kind))
             return None
 
-    def _switch(self, model: Model, version: Version, header: Header, update: Snapshot | None) -> None:
-        if update:
-            apply(model, update)
+    def _switch(self, model: Model, version: Version, header: Header, steps: Iterable[Step]) -> None:
+        for step in steps:
+            step()
         self.model, self.version, self.header = model, version, header
         self.damaged = {file for file in self.damaged if file[0] > version}

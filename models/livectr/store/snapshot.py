@@ -1,6 +1,7 @@
 """A model as named arrays and a header, and back."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
@@ -64,22 +65,35 @@ def restore(snapshot: Snapshot, settings: ModelSettings | None = None, *, servin
     """Build the model of a whole snapshot. A learner that only `settings` has starts fresh."""
     model = Model(settings or snapshot.settings, serving=serving)
     if not serving:
-        _fill(model.state, snapshot)
-        model.blend.resume(snapshot.header.blend_inputs, snapshot.arrays["blend"], snapshot.arrays["covariance"])
-    apply(model, snapshot)
+        inputs = snapshot.header.blend_inputs
+        blank = np.zeros((len(inputs) + 1,) * 2)
+        model.blend.resume(inputs, _read(snapshot, "blend", blank[0]), _read(snapshot, "covariance", blank))
+    for change in changes(model, snapshot):
+        change()
     return model
 
 
-def apply(model: Model, snapshot: Snapshot) -> None:
-    """Set the weights that a snapshot holds."""
-    for name in snapshot.arrays:
-        table = model.tables.get(name.partition("/")[0])
-        if table and name.endswith("/slots"):
-            table.assign(snapshot.arrays[name], snapshot.arrays[name.removesuffix("slots") + "rows"])
-    _fill(model.weights | ({"blend": model.blend.weights} if model.serving else {}), snapshot)
-    model.events_learned = snapshot.header.events_learned
+def changes(model: Model, snapshot: Snapshot) -> Iterator[Callable[[], None]]:
+    """Read and check each part of a snapshot, and yield the step that sets it in the model, which cannot fail.
+
+    A part that is missing or unsound raises `LookupError` or `ValueError`.
+    """
+    for piece in sorted({name.rpartition("/")[0] for name in snapshot.arrays}):
+        if table := model.tables.get(piece.partition("/")[0]):
+            slots, rows = snapshot.arrays[f"{piece}/slots"], _read(snapshot, f"{piece}/rows")
+            table.check(slots, rows)
+            yield partial(table.assign, slots, rows)
+    added = model.learners.keys() - snapshot.header.settings["models"]
+    for name, array in (model.weights | ({"blend": model.blend.weights} if model.serving else model.state)).items():
+        if name.partition(".")[0] not in added:
+            yield partial(np.copyto, array, _read(snapshot, name, array))
+    yield partial(setattr, model, "events_learned", snapshot.header.events_learned)
 
 
-def _fill(arrays: dict[str, NDArray[Any]], snapshot: Snapshot) -> None:
-    for name in arrays.keys() & snapshot.arrays.keys():
-        np.copyto(arrays[name], snapshot.arrays[name], casting="no")
+def _read(snapshot: Snapshot, name: str, like: NDArray[Any] | None = None) -> NDArray[Any]:
+    array = snapshot.arrays[name]
+    if like is not None and (array.dtype, array.shape) != (like.dtype, like.shape):
+        raise ValueError(f"{name} is {array.dtype}{array.shape}, not {like.dtype}{like.shape}")
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} holds a number that is not finite")
+    return array
