@@ -9,7 +9,7 @@ import numpy as np
 
 from livectr.compiled import Doubles, Floats, inline, kernel
 from livectr.compiled.lanes import lanes, total
-from livectr.learners.optimisers import VARIANCE, gradient
+from livectr.learners.optimisers import COVARIANCE, gradient
 
 LIMIT = 15.0
 """No logit is further from zero, going in or coming out."""
@@ -95,7 +95,7 @@ def _learn(w: Doubles, covariance: Doubles, noise: Doubles, scratch: Doubles, ta
             sd[i] = product
             spread += product * d[i]
             room += noise[i, i] - FORGETTING * covariance[i, i]
-        gs, hs = gradient(VARIANCE, lanes(z, 1), lanes(spread, 1), targets, e)
+        gs, hs = gradient(COVARIANCE, lanes(z, 1), lanes(spread, 1), targets, e)
         g, h = total(gs), total(hs)
         for i in range(n):
             w[i] -= sd[i] * g

@@ -25,13 +25,15 @@ from livectr.compiled.lanes import Lanes, exp, larger, load, magnitude, smaller,
 from livectr.settings import LearnerSettings, Optimiser
 
 Group = Literal["bias", "sparse", "latent", "gains"]
-VARIANCE, ADAGRAD, FTRL, SGD = range(4)
+VARIANCE, ADAGRAD, FTRL, SGD, COVARIANCE = range(5)
+"""The last is the blend's."""
 PARTS: dict[Optimiser, int] = {"variance": 2, "adagrad": 2, "ftrl": 3, "sgd": 1}
 """How many numbers each keeps for a weight, with the weight itself."""
 
 MAX_MOVE = 2.0
-"""One event moves its own logit by no more than this, and by no more than `MAX_DEVIATIONS` times sqrt(V)."""
-MAX_DEVIATIONS = 3.0
+"""One event moves its own logit by no more than this, and by no more than a few times sqrt(V)."""
+DEVIATIONS, FEW_DEVIATIONS = 3.0, 1.5
+"""The second is for the other optimisers, whose steps stay larger, and for the blend, whose inputs move as well."""
 
 _RATE, _FLOOR, _HASTE, _OTHERS = range(4)
 _WIDEST = 16
@@ -70,7 +72,8 @@ def pack(settings: LearnerSettings, steps: Steps, group: Group) -> Floats:
     elif settings.rate:
         start = start * settings.rate / start[0]
     else:
-        start = 4 * floor if optimiser == "sgd" else 2 * np.sqrt(start)
+        # The bias is in every event, so AdaGrad's large steps would keep it jittering.
+        start = 4 * floor if optimiser == "sgd" else np.sqrt(start) * (0.25 if group == "bias" else 2)
     shared = settings.rate is None or optimiser == "variance"
     others = get_args(Optimiser).index(optimiser), shared, settings.l1, 0 if group == "bias" else settings.l2
     return np.array([np.resize(row, _WIDEST) for row in (start, floor, steps.haste, others)], np.float32)
@@ -110,8 +113,9 @@ def gradient(kind: int, z: Lanes, spread: Lanes, targets: Floats, event: int) ->
     label, weight, offset = targets[event, 0], targets[event, 1], targets[event, 2]
     p = 1 / (1 + exp(smaller(larger(0 - offset - z, -30), 30)))
     g, h = weight * (p - label), weight * p * (1 - p)
-    c = 1 / (1 + h * spread * (kind == VARIANCE))
-    c = smaller(smaller(MAX_DEVIATIONS * sqrt(spread), MAX_MOVE) / (magnitude(g) * spread), c)
+    c = 1 / (1 + h * spread * (kind == VARIANCE or kind == COVARIANCE))
+    move = smaller((DEVIATIONS if kind == VARIANCE else FEW_DEVIATIONS) * sqrt(spread), MAX_MOVE)
+    c = smaller(move / (magnitude(g) * spread), c)
     return g * c, h * c
 
 
