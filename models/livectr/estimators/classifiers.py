@@ -4,14 +4,16 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, asdict, dataclass
 from dataclasses import fields as parameters
 from itertools import repeat
+from numbers import Real
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+from msgspec import Raw
 from river import base
 from river.utils.dataframe import into_frame, into_series
 
-from livectr.errors import InputError, LivectrError
-from livectr.estimators.records import record, records, rows, values
+from livectr.errors import LivectrError
+from livectr.estimators.records import naming_the_row, record, records, rows, values
 from livectr.estimators.scoring import Scorer
 from livectr.model import Model
 from livectr.settings import FFMSettings, FMSettings, Kind, LearnerSettings, ModelSettings, Optimiser
@@ -46,12 +48,10 @@ class _Classifier(Scorer, base.Classifier):
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
         """Take one step for each row, in order. `w` is one weight or a series. If any row is bad, none is learned."""
         frame = into_frame(X)
-        weights = repeat(w, len(frame)) if isinstance(w, int | float) else values(into_series(w))
+        weights = repeat(Raw(record(w)), len(frame)) if isinstance(w, Real) else values(into_series(w))
         events = zip(values(into_series(y)), weights, rows(frame), strict=True)
-        try:
+        with naming_the_row():
             self._learn(records({"label": label, "weight": weight, "features": x} for label, weight, x in events))
-        except InputError as error:
-            raise InputError(f"{error.cause} (row {error.index})", error.field, error.reason, error.index) from None
 
     def _learn(self, events: list[bytes]) -> None:
         encoded, targets, problems = self._model.encoder.events(events)
@@ -69,8 +69,14 @@ class _Classifier(Scorer, base.Classifier):
 
     @classmethod
     def load(cls, path: Path | str) -> Self:
-        """Read what `save` wrote, or a store's checkpoint."""
-        with file.read(Path(path)) as snapshot:
+        """Read what `save` wrote, a checkpoint, or a store's newest checkpoint. Of several models, take this one."""
+        path = Path(path)
+        if path.is_dir():
+            store = Store(path)
+            if not (versions := store.versions("checkpoint")):
+                raise LivectrError(f"{path} holds no model.")
+            path = store.path(versions[-1], "checkpoint")
+        with file.read(path) as snapshot:
             return cls._from_snapshot(snapshot)
 
     @classmethod

@@ -9,7 +9,7 @@ from river.utils.pretty import print_table
 
 from livectr.compiled import Doubles
 from livectr.errors import LivectrError
-from livectr.estimators.records import record, records, rows
+from livectr.estimators.records import naming_the_row, record, records, rows
 from livectr.explain import Explanation, explain
 from livectr.model import Model
 from livectr.settings import ModelSettings
@@ -50,7 +50,8 @@ class Scorer:
         return print_table(["Name", "Contribution"], columns)
 
     def _probabilities(self, X: Any) -> Doubles:
-        return self._model.predict(self._model.encoder.features(records(rows(into_frame(X)))), self._name)
+        with naming_the_row():
+            return self._model.predict(self._model.encoder.features(records(rows(into_frame(X)))), self._name)
 
 
 class StoreScorer(Scorer):
