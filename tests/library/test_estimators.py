@@ -45,7 +45,7 @@ def tiny(name="blend", **parameters):
 
 @pytest.fixture(params=[*SINGLES, "blend"])
 def trained(request):
-    classifier = tiny(request.param, fields=VARIED, negative_rate=0.5)
+    classifier = tiny(request.param, fields=VARIED | {"site": {"split": "-", "default": "none"}}, negative_rate=0.5)
     teach(classifier)
     return classifier
 
@@ -206,6 +206,6 @@ def test_a_store_scorer_moves_only_when_refreshed(tmp_path):
 
 
 def test_debug_one_is_a_table_of_the_explanation(trained):
-    table = trained.debug_one({"site": "site-1", "tags": "tag-2"})
-    assert "site=site-1" in table
+    table = trained.debug_one({"site": "espn", "tags": "tag-2"})
+    assert "site=espn" in table
     assert table.split()[-1] == f"{trained.explain_one({'site': 'site-1', 'tags': 'tag-2'}).logit:.5f}"

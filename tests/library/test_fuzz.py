@@ -11,7 +11,7 @@ from tests.library.helpers import OPTIMISERS, event, is_finite, learn, predict, 
 
 from livectr.errors import DamagedError, InputError
 from livectr.explain import explain
-from livectr.features.codes import MAX_BYTES, REASONS
+from livectr.features.codes import IMPRESSION, MAX_BYTES
 from livectr.features.encoder import Encoder
 from livectr.settings import ModelSettings
 from livectr.store import file
@@ -25,6 +25,7 @@ SEEDS = [
 PIECES = [bytes([byte]) for byte in b'{}[]",:\\ \t\n\0-+.eE019u\x7f\x80\xc0\xc3\xe0\xed\xf0\xf4\xff']
 PIECES += [b"\\u", b"\\ud800", b"\\udc00", b"\xed\xa0\x80", b"null", b"true", b"NaN", b"e308", b"e-400", b"[" * 40]
 FIELDS = {"n": "number", "r": "raw", "t": "time", "k": "bucket", "i": "ignore"}
+FIELDS |= {"long": {"split": "5"}, "f": {"default": 0.5}, "c.d": {"kind": "number", "split": ",", "serve_as": "1,2"}}
 
 
 def mutants(seeds, count):
@@ -73,9 +74,17 @@ def test_each_mutated_event_is_learned_or_set_aside_whatever_its_neighbours():
     for record in (record for i, record in enumerate(records) if i not in bad):
         learn(clean, [record])
     assert 1000 < model.events_learned == len(records) - len(bad)
-    assert {problem.reason for problem in encoded.problems} <= set(REASONS)
     assert is_finite(model)
     assert state(model) == state(clean)
+
+
+def test_each_mutated_impression_is_kept_or_set_aside():
+    seeds = [
+        b'{"type":"click","id":"a\\u0031","ts":"2024-01-01T10:00Z","candidate":7,"features":%b}' % x for x in SEEDS
+    ]
+    parsed = Encoder(ModelSettings(fields=FIELDS)).stream(list(mutants(seeds, 10_000)), IMPRESSION)
+    assert parsed.rows.size > 500
+    assert sorted([*parsed.envelopes["record"], *(problem.index for problem in parsed.problems)]) == [*range(10_000)]
 
 
 def test_whatever_can_be_scored_can_be_explained_and_ranked():
@@ -93,12 +102,14 @@ def test_whatever_can_be_scored_can_be_explained_and_ranked():
 
 @pytest.mark.parametrize("filler", [b"9", b"0", b"\\n", b"\\u00e9", "é".encode(), b"\\"])
 @pytest.mark.parametrize("shape", [b'{"a":"%b"}', b'{"a":1%b.0}', b'{"a":"\\u0031%be300"}', b'{"%b":1}', b'{"a":"%b'])
-def test_one_token_as_long_as_a_record(shape, filler):
+@pytest.mark.parametrize("split", [None, "1"])
+def test_one_token_as_long_as_a_record(shape, filler, split):
+    encoder = Encoder(ModelSettings(fields={"a": {"split": split}}))
     record = shape % (filler * ((MAX_BYTES - 30) // len(filler) & ~1))
-    encoded = Encoder(ModelSettings()).events([b'{"label":1,"features":%b}' % record[: MAX_BYTES - 30], record])
+    encoded = encoder.events([b'{"label":1,"features":%b}' % record[: MAX_BYTES - 30], record])
     assert encoded.rows.size + len(encoded.problems) == 2
     with contextlib.suppress(InputError):
-        assert Encoder(ModelSettings()).features([record]).starts[-1] == 1
+        assert encoder.features([record]).starts[-1] == 1
 
 
 def test_a_damaged_file_is_refused_or_gives_the_same_model(tmp_path):

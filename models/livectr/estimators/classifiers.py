@@ -30,7 +30,7 @@ class _Classifier(Scorer, base.Classifier):
 
     _learner: ClassVar[str] = "blend"
 
-    fields: dict[str, Kind] | None = None
+    fields: dict[str, Kind | dict[str, Any]] | None = None
     _: KW_ONLY
     negative_rate: float = _MODEL.negative_rate
 
