@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
+from multiprocessing import resource_tracker
 from multiprocessing.connection import wait
 from pkgutil import resolve_name
 from typing import Any
@@ -19,11 +20,14 @@ log = logging.getLogger(__name__)
 REFUSED = 2
 """The exit status of a process that stopped for a reason that the user has to put right."""
 _STOP_SECONDS = 60
+_SETTLED_SECONDS = 60
+"""A process that has lived this long did start, so its end is no reason to take the others down."""
 
 
 def on_stop(handler: Callable[[], object]) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda *_: handler())
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # `nohup` asks to carry on.
+            signal.signal(number, lambda *_: handler())
 
 
 class Job:
@@ -31,16 +35,17 @@ class Job:
 
     def __init__(self, name: str, function: str, *arguments: Any) -> None:
         self.name, self._function, self._arguments = name, function, arguments
-        self.lives, self.pause, self.due = 0, 0.0, 0.0
+        self.lives, self.started, self.pause, self.due = 0, 0.0, 0.0, 0.0
 
     def start(self, log_format: str) -> None:
         arguments = self.name, log_format, self._function, self._arguments
         self.process = multiprocessing.get_context("spawn").Process(target=_child, args=arguments)
+        resource_tracker.ensure_running()  # Starting it would undo the block below.
         # Ctrl-C reaches every process. A child inherits this deafness, and waits to be told.
-        handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         self.process.start()
-        signal.signal(signal.SIGINT, handler)
-        self.lives += 1
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+        self.lives, self.started = self.lives + 1, time.monotonic()
 
 
 def supervise(jobs: Sequence[Job], log_format: str) -> int:
@@ -58,7 +63,9 @@ def supervise(jobs: Sequence[Job], log_format: str) -> int:
             for job in [job for job in running if job.process.sentinel in ended and not stop.is_set()]:
                 job.process.join()
                 running.remove(job)
-                if job.process.exitcode == REFUSED and job.lives == 1:
+                if time.monotonic() - job.started >= _SETTLED_SECONDS:
+                    job.pause = 0
+                elif job.process.exitcode == REFUSED and job.lives == 1:
                     return REFUSED
                 # Killed from outside, it can go again at once. Failing by itself, it would only fail faster.
                 job.pause = min(2 * job.pause + 1, 30) if (job.process.exitcode or 0) > 0 else 0
@@ -66,13 +73,14 @@ def supervise(jobs: Sequence[Job], log_format: str) -> int:
                 log.error(
                     "The %s ended with status %s. Restarting it in %d s", job.name, job.process.exitcode, job.pause
                 )
-        return 0
     finally:
         for job in running:
             job.process.terminate()
         for job in running:
             job.process.join(_STOP_SECONDS)
             job.process.kill()
+    # Such as a learner that could not write its last checkpoint.
+    return int(any(job.process.exitcode not in (0, -signal.SIGTERM, -signal.SIGHUP) for job in running))
 
 
 def _child(name: str, log_format: str, function: str, arguments: tuple[Any, ...]) -> None:
@@ -83,6 +91,9 @@ def _child(name: str, log_format: str, function: str, arguments: tuple[Any, ...]
     except (LivectrError, PermissionError) as error:
         log.error("%s", error)
         sys.exit(REFUSED)
+    except Exception:
+        log.exception("Failed")
+        sys.exit(1)
 
 
 def _stop_with_parent() -> None:

@@ -6,6 +6,7 @@ import socket
 
 import uvicorn
 
+from livectr.errors import LivectrError
 from livectr.model import warm_up
 from livectr_service.api.app import create_app
 from livectr_service.config import Config
@@ -22,7 +23,10 @@ def serve(config: Config, listener: socket.socket, url: str | None) -> None:
         app, log_config=None, access_log=False, proxy_headers=False, server_header=False, ws="none",
         timeout_keep_alive=75, timeout_graceful_shutdown=15,
     )  # fmt: skip
-    listener.listen(settings.backlog)
+    try:
+        listener.listen(settings.backlog)
+    except OSError as error:  # Two services that start together can both bind a port.
+        raise LivectrError(f"Cannot listen on {config.host}:{config.port}: {error}. Choose another --port.") from None
     if url:
         log.info("Serving on %s", url)
     uvicorn.Server(settings).run([listener])
