@@ -27,27 +27,30 @@ class Access:
         self._local = is_loopback(config.host)
         self._read, self._write = config.read_token, config.write_token
         self._allowed = {host.lower() for host in config.allowed_hosts}
-        self._known = lru_cache(64)(self._is_known)
 
     def check(self, need: Need, headers: dict[bytes, bytes]) -> None:
         host = headers.get(b"host", b"localhost")
+        name, direct = _parse(host)
         # A page can point its own name at 127.0.0.1, and would then count as the same origin.
-        if need != "nothing" and self._local and not self._known(host):
+        if need != "nothing" and self._local and not direct and name not in self._allowed:
             raise RefusedError(403, "The Host header does not name this machine. Behind a proxy, set `allowed_hosts`.")
         if need == "read" and self._read:
             _require(headers, self._read, self._write)
         elif need == "write" and self._write:
             _require(headers, self._write)
         elif need == "write":
-            if not self._local or self._read:
+            if not (self._local and direct) or self._read:
                 raise RefusedError(403, "Writing events is off until `write_token` is set.")
             if headers.get(b"origin", b"://" + host).partition(b"://")[2] != host:
                 raise RefusedError(403, "A web page from another origin may not write events.")
 
-    def _is_known(self, header: bytes) -> bool:
-        host = header.decode("latin-1").lower()
-        host = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
-        return is_loopback(host) or host in self._allowed
+
+@lru_cache(64)
+def _parse(header: bytes) -> tuple[str, bool]:
+    """Return the name in a Host header, and whether it is loopback's own and not a proxy's."""
+    host = header.decode("latin-1").lower()
+    host = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
+    return host, is_loopback(host)
 
 
 def _require(headers: dict[bytes, bytes], *tokens: SecretStr | None) -> None:
