@@ -78,4 +78,5 @@ def rollback(
     if not (kept := {str(kept): kept for kept in opened.versions("checkpoint")}.get(version)):
         raise LivectrError(f"{opened.folder} has no checkpoint {version}. `livectr snapshots list` shows those it has.")
     roll_back(opened, kept, replay=replay)
-    echo(f"Rolled back to {version}. The events since are {'replayed' if replay else 'skipped'}.")
+    fate = "replayed. Any that the source has dropped count as events_missed" if replay else "skipped"
+    echo(f"Rolled back to {version}. The events since are {fate}.")

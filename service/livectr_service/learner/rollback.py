@@ -9,10 +9,11 @@ import time
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from livectr.errors import BusyError, DamagedError, LivectrError
 from livectr.store.folder import Store, Version
-from livectr.store.snapshot import Snapshot
+from livectr.store.snapshot import Header, Snapshot
 from livectr_service.learner.ledger import Ledger, replace_file
 
 log = logging.getLogger(__name__)
@@ -30,43 +31,61 @@ def request_file(store: Store) -> Path:
 def roll_back(store: Store, version: Version, *, replay: bool) -> None:
     """Return once the rollback is durable, whether or not a learner is running."""
     store.verify(version, "checkpoint")
+    failed = request_file(store).with_suffix(".failed")
+    failed.unlink(missing_ok=True)
     replace_file(request_file(store), msgspec.json.encode(Request(version, replay)))
     log.info("Waiting for the store's writer to roll back")
     while request_file(store).exists():
         with contextlib.suppress(BusyError), store.writing(patience=0.2):
             carry_out(store)
-    with store.read(store.versions("checkpoint")[-1], "checkpoint") as newest:
-        if Ledger.of(newest.header).rolled_back_to != str(version):
-            raise LivectrError(f"The rollback to {version} failed. The learner's log says why.")
+    if failed.exists():
+        raise LivectrError(f"The rollback to {version} failed, and changed nothing. The writer's log says why.")
 
 
 def carry_out(store: Store) -> None:
     """If a rollback is asked for, make the kept version the first of a new epoch. The caller is the store's writer."""
-    if not request_file(store).exists():
+    path = request_file(store)
+    if not path.exists():
         return
-    request = msgspec.json.decode(request_file(store).read_bytes(), type=Request)
     try:
+        request = msgspec.json.decode(path.read_bytes(), type=Request)
         with store.read(request.version, "checkpoint") as kept:
-            ledger = Ledger.of(kept.header)
-            if not request.replay:
-                ledger, learned = _newest(store)
-                ledger.skipped = ledger.records(learned) - sum(ledger.rejected.values()) - kept.header.events_learned
+            ledger = (_replaying if request.replay else _skipping)(kept.header, _newest(store))
             ledger.time, ledger.rolled_back_to = time.time(), str(request.version)
-            header = msgspec.structs.replace(kept.header, notes=ledger.notes())
+            header = replace(kept.header, notes=ledger.notes())
             store.write(store.new_epoch(), "checkpoint", Snapshot(header, dict(kept.arrays)))
-        log.warning(
-            "Rolled back to version %s, %s the events since",
-            request.version,
-            "replaying" if request.replay else "skipping",
-        )
-    except (DamagedError, OSError) as error:
-        log.error("Cannot roll back to version %s: %s", request.version, error)
-    request_file(store).unlink()
+    except (DamagedError, OSError, msgspec.DecodeError) as error:
+        log.error("Cannot roll back: %s", error)
+        path.replace(path.with_suffix(".failed"))
+        return
+    verb = "replaying" if request.replay else "skipping"
+    log.warning("Rolled back to version %s, %s the events since", request.version, verb)
+    path.unlink()
 
 
-def _newest(store: Store) -> tuple[Ledger, int]:
-    """Return the ledger, and the events learned, of the newest version that anyone may have served."""
-    for version, kind in sorted(store.files(), reverse=True):
+def _replaying(kept: Header, newest: Header) -> Ledger:
+    ledger, now = Ledger.of(kept), Ledger.of(newest)
+    # A store's first checkpoint has not seen the log yet, so what the log has dropped since would go uncounted.
+    read_from_zero = sum(now.position.offsets.values()) == now.records(newest.events_learned) + now.position.missed
+    if not ledger.position.logs and read_from_zero:
+        ledger.position = replace(ledger.position, logs=now.position.logs)
+    return ledger
+
+
+def _skipping(kept: Header, newest: Header) -> Ledger:
+    # After a rollback with replay, the kept version may have read further than the newest.
+    behind, ahead = sorted((kept, newest), key=lambda header: Ledger.of(header).records(header.events_learned))
+    ledger, other = Ledger.of(ahead), Ledger.of(behind).position
+    if other.logs == ledger.position.logs:
+        offsets = {name: max(at, other.offsets.get(name, 0)) for name, at in ledger.position.offsets.items()}
+        ledger.position = replace(ledger.position, offsets=other.offsets | offsets)
+    ledger.skipped += ahead.events_learned - kept.events_learned
+    return ledger
+
+
+def _newest(store: Store) -> Header:
+    """Return the header of the newest version that anyone may have served."""
+    for version, kind in reversed(store.files()):
         with contextlib.suppress(DamagedError), store.read(version, kind) as snapshot:
-            return Ledger.of(snapshot.header), snapshot.header.events_learned
+            return snapshot.header
     raise DamagedError("no snapshot is sound")
