@@ -10,7 +10,7 @@ from livectr.settings import ModelSettings
 from livectr.store.fit import fit
 from livectr.store.folder import Store, Version
 from livectr.store.snapshot import restore
-from livectr_service.learner.ledger import Ledger
+from livectr_service.learner.ledger import Ledger, Status
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ def recover(store: Store, wanted: ModelSettings) -> Recovered:
             continue
         log.info("Continuing from version %s, with %s events learned", version, f"{model.events_learned:,}")
         ledger.damaged_snapshots += damaged
-        if not damaged and updates and updates[-1].epoch > version.epoch:
+        if not damaged and ((updates and updates[-1].epoch > version.epoch) or _last_begun(store) > ledger.time):
             log.error("The checkpoints after version %s are missing. Replaying what they held", version)
             ledger.damaged_snapshots += 1
         return Recovered(model, ledger, version, _served(store, [update for update in updates if update > version]))
@@ -46,6 +46,12 @@ def recover(store: Store, wanted: ModelSettings) -> Recovered:
         f"{store.folder} has been learned in, but has no sound checkpoint left. Restore one from a backup, "
         "or use a new folder to start from scratch."
     )
+
+
+def _last_begun(store: Store) -> float:
+    """Return when the last checkpoint that the heartbeat knows of was begun."""
+    written = Status.read(store.folder).written.get("checkpoint")
+    return written.time - written.seconds if written else 0
 
 
 def _served(store: Store, updates: list[Version]) -> int:
