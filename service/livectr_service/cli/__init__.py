@@ -6,7 +6,7 @@ import sys
 import typer
 
 from livectr.errors import LivectrError
-from livectr_service.cli import export, files, service, snapshots, traffic, train
+from livectr_service.cli import dead_letters, export, files, service, snapshots, traffic, train
 
 app = typer.Typer(
     help="Learn click probability from a live event stream, and serve it.",
@@ -18,6 +18,7 @@ for command in (service.demo, service.run, service.learn, service.serve, traffic
     app.command()(command)
 for file_command in (train.train, files.predict, files.init, files.send, export.export):
     app.command()(file_command)
+app.command()(dead_letters.dead_letters)
 app.add_typer(snapshots.app, name="snapshots")
 
 
