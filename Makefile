@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint lock
+.PHONY: demo test lint soak lock
 
 demo: .venv/.run
 	@exec $(BIN)/livectr demo
@@ -14,6 +14,9 @@ lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+soak: .venv/.dev
+	$(BIN)/python -m benchmarks.soak
 
 # Pins every dependency for every supported Python. Needs uv.
 lock:
