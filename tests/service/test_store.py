@@ -1,6 +1,8 @@
 """Damaged snapshots, a store that does not fit, and the `snapshots` commands."""
 
+import json
 import shutil
+import time
 
 import pytest
 from tests.service.learned import PROBE, assert_holds, clicks, events, probability, unbroken
@@ -145,6 +147,17 @@ def test_a_running_learner_replays_on_request(livectr, source):
     )
     assert service.stop() == 0
     assert_holds(livectr.store, unbroken(livectr.store, events(0, 200)))
+
+
+def test_a_rollback_skips_the_impressions_that_still_wait_for_a_click(livectr, store):
+    service, good = livectr.start("run"), store.versions("checkpoint")[0]
+    impressions = [{"type": "impression", "id": n, "ts": time.time(), "features": PROBE} for n in range(30)]
+    livectr.append([json.dumps(impression).encode() for impression in impressions])
+    service.reports(lambda report: report["join"]["pending_impressions"] == 30)
+    livectr.call("snapshots", "rollback", good)
+    service.send(events(500, 510))
+    join = service.reports(events_learned=10, events_skipped=500)["join"]
+    assert (join["pending_impressions"], join["outcomes"]) == (0, {"lost": 30})
 
 
 def test_a_stopped_store_is_rolled_back_and_the_api_follows(livectr, store):

@@ -15,6 +15,7 @@ from livectr.errors import BusyError, DamagedError, LivectrError
 from livectr.store.folder import Store, Version
 from livectr.store.snapshot import Header, Snapshot
 from livectr_service.learner.ledger import Ledger, replace_file
+from livectr_service.sources.base import Position
 
 log = logging.getLogger(__name__)
 
@@ -66,9 +67,9 @@ def carry_out(store: Store) -> None:
 def _replaying(kept: Header, newest: Header) -> Ledger:
     ledger, now = Ledger.of(kept), Ledger.of(newest)
     # A store's first checkpoint has not seen the log yet, so what the log has dropped since would go uncounted.
-    read_from_zero = sum(now.position.offsets.values()) == now.records(newest.events_learned) + now.position.missed
-    if not ledger.position.logs and read_from_zero:
-        ledger.position = replace(ledger.position, logs=now.position.logs)
+    read = now.records(newest.events_learned - kept.events_learned) + now.ignored + now.position.missed
+    if not ledger.position.offsets and sum(now.position.offsets.values()) == read:
+        ledger.position = Position(now.position.logs, dict.fromkeys(now.position.offsets, 0))
     return ledger
 
 
@@ -80,6 +81,9 @@ def _skipping(kept: Header, newest: Header) -> Ledger:
         offsets = {name: max(at, other.offsets.get(name, 0)) for name, at in ledger.position.offsets.items()}
         ledger.position = replace(ledger.position, offsets=other.offsets | offsets)
     ledger.skipped += ahead.events_learned - kept.events_learned
+    if ledger.join.pending_clicks:  # Their impressions may be yet to come, and would pass for unclicked.
+        ledger.join.doubts.append((ledger.join.frontier, ledger.join.latest))
+    ledger.join.abandon()
     return ledger
 
 
