@@ -1,4 +1,4 @@
-"""The river estimators beside river's own, each given the dicts that it takes."""
+"""The river estimators beside river's own, from the same dicts. The counts in river's are in buckets already."""
 
 import json
 from functools import partial
@@ -8,6 +8,22 @@ import pandas as pd
 from benchmarks.peers import river_models, river_pass
 from benchmarks.speed.bench import timed
 from livectr import BlendClassifier, FMClassifier, LRClassifier
+
+
+class OneHot:
+    """river takes numbers, so it needs this step to take the same dicts. Its own OneHotEncoder is slower."""
+
+    def __init__(self, model):
+        self.model = model
+
+    def clone(self):
+        return OneHot(self.model.clone())
+
+    def predict_proba_one(self, x):
+        return self.model.predict_proba_one({f"{name}_{value}": 1 for name, value in x.items()})
+
+    def learn_one(self, x, y):
+        self.model.learn_one({f"{name}_{value}": 1 for name, value in x.items()}, y)
 
 
 def rates(model, events, warm):
@@ -23,15 +39,13 @@ def measure(bench):
     ours = [
         (event["features"], event["label"]) for event in map(json.loads, bench.head.events.read_bytes().splitlines())
     ]
-    theirs, fields, peers = list(bench.head.read()), bench.head.fields, river_models()
+    theirs, fields, peers = [(bench.head.categories(x), bool(y)) for x, y in ours], bench.head.fields, river_models()
     for name, model, count, target in (
         ("lr", LRClassifier(fields), 20_000, 2),
         ("fm", FMClassifier(fields, k=8), 2000, 100),
     ):
-        sides = (
-            rates(estimator, events[:count], events[-count // 5 :])
-            for estimator, events in ((model, ours), (peers[name], theirs))
-        )
+        sides = (model, ours), (OneHot(peers[name]), theirs)
+        sides = (rates(estimator, events[:count], events[-count // 4 :]) for estimator, events in sides)
         for verb, *pair in zip(("predict_proba_one", "learn_one"), *sides, strict=True):
             bench.compare(f"`{verb}`, {name.upper()}", f"river {name.upper()}", *pair, target)
     frame, labels = pd.DataFrame([x for x, _ in ours]), pd.Series([y for _, y in ours])

@@ -1,6 +1,9 @@
 """A model: the encoder, the learners that run side by side, their blend and their quality."""
 
+import contextlib
+import math
 import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,7 +11,7 @@ from numpy.typing import NDArray
 
 from livectr.compiled import Doubles, Floats
 from livectr.errors import InputError, LivectrError
-from livectr.features.encoder import Encoder
+from livectr.features.encoder import Encoder, Record
 from livectr.features.rows import Rows
 from livectr.learners import LEARNERS
 from livectr.learners.balance import Balance
@@ -24,6 +27,14 @@ def table_bytes(settings: ModelSettings, *, serving: bool = False) -> int:
     return sum(LEARNERS[name].size(getattr(settings, name), serving) for name in settings.models)
 
 
+def _memory() -> int:
+    """Return the machine's memory, or the container's limit."""
+    present = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE")
+    with contextlib.suppress(OSError, ValueError):
+        return min(present, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return present
+
+
 class Model:
     """Learns events one step each, in order: how they are cut into batches never changes a bit.
 
@@ -37,10 +48,7 @@ class Model:
     """
 
     def __init__(self, settings: ModelSettings, *, serving: bool = False) -> None:
-        needed, present = (
-            table_bytes(settings, serving=serving),
-            os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE"),
-        )
+        needed, present = table_bytes(settings, serving=serving), _memory()
         if needed > present:
             raise LivectrError(
                 f"The tables need {needed:,} bytes, and there are {present:,}. Lower `bits`, `k` or `max_fields`."
@@ -71,11 +79,11 @@ class Model:
         for name, quality in self.quality.items():
             self.state |= {f"{name}.tallies": quality.tallies, f"{name}.cursor": quality.cursor}
 
-    def learn(self, rows: Rows, given: Floats) -> Doubles:
+    def learn(self, rows: Rows, given: Floats, *, in_place: bool = False) -> Doubles:
         """Learn events, from the encoder. Return their logits from before each was learned, to index by `columns`."""
         if self.serving:
             raise LivectrError("This model was opened for scoring, and holds no optimiser state to learn with.")
-        rows, targets = self.scales.learn(rows), self.balance.apply(given)
+        rows, targets = self.scales.apply(rows, learn=True, in_place=in_place), self.balance.apply(given)
         logits = np.empty((len(targets), len(self.blend.weights)))
         for name, learner in self.learners.items():
             learner.learn(rows, targets, logits, self.columns[name])
@@ -88,6 +96,13 @@ class Model:
     def predict(self, rows: Rows, name: str | None = None) -> Doubles:
         """Return each event's click probability under the named model, or the served one."""
         return probability(self.logits(rows, self.named(name)))
+
+    def predict_one(self, features: Record, name: str | None = None) -> float:
+        """Do as `predict` does, for one object of features, with as little around the kernels as can be."""
+        name = self.named(name)
+        logits = self.raw_logits(self.scales.apply(self.encoder.one(features)[0], in_place=True), name)
+        self.blend.score(logits)
+        return 1 / (1 + math.exp(-logits.item(self.columns[name])))
 
     def logits(self, rows: Rows, name: str) -> Doubles:
         logits = self.raw_logits(self.scales.apply(rows), name)
@@ -102,7 +117,7 @@ class Model:
 
     def raw_logits(self, scaled: Rows, name: str) -> Doubles:
         """Return the logits, before any clamp, of the learners that a model needs. The other columns are zero."""
-        logits = np.zeros((scaled.size, len(self.blend.weights)))
+        logits = np.zeros((len(scaled.starts) - 1, len(self.blend.weights)))
         for member in self.learners if name == "blend" else (name,):
             self.learners[member].score(scaled, logits, self.columns[member])
         return logits

@@ -46,8 +46,16 @@ class Quality:
 
 
 def probability(logits: Doubles) -> Doubles:
-    p: Doubles = 1 / (1 + np.exp(-logits))
+    p = np.array(logits, np.float64)
+    _sigmoid(p.reshape(-1))
     return p
+
+
+@kernel
+def _sigmoid(values: Doubles) -> None:
+    """NumPy's exp can differ from `math`'s in the last bit, and every path must give the same probability."""
+    for i in range(len(values)):
+        values[i] = 1 / (1 + math.exp(-values[i]))
 
 
 def figures(tally: Doubles) -> Figures:

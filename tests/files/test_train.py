@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from livectr.model import Model
+from livectr.quality import probability
 from livectr.store.folder import Store
 from livectr_service.config import load_config
 from livectr_service.files.formats import text
@@ -125,7 +126,7 @@ def test_the_learner_continues_from_the_store(train, rows, as_csv):
     assert model.settings.fields == whole.fields
     flat = [json.dumps(row | {"label": row["click"], "unlisted": 1}).encode() for row in rows[500:]]
     logits = model.learn(*model.encoder.events(flat)[:2])[:, -1]
-    assert (1 / (1 + np.exp(-logits))).tolist() == list(map(float, whole.lines[500:]))
+    assert probability(logits).tolist() == list(map(float, whole.lines[500:]))
 
 
 def test_nothing_is_overwritten(train, refusal, rows, as_csv):

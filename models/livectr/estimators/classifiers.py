@@ -43,7 +43,8 @@ class _Classifier(Scorer, base.Classifier):
 
     def learn_one(self, x: Mapping[Any, Any], y: Any, w: float = 1.0) -> None:
         """Take one step. The label is true or false, 1 or 0, or 1 or -1."""
-        self._learn([record({"label": y, "weight": w, "features": x})])
+        event = record({"label": y, "weight": w, "features": x})
+        self._model.learn(*self._model.encoder.one(event, labelled=True), in_place=True)
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
         """Take one step for each row, in order. `w` is one weight or a series. If any row is bad, none is learned."""
@@ -51,12 +52,10 @@ class _Classifier(Scorer, base.Classifier):
         weights = repeat(Raw(record(w)), len(frame)) if isinstance(w, Real) else values(into_series(w))
         events = zip(values(into_series(y)), weights, rows(frame), strict=True)
         with naming_the_row():
-            self._learn(records({"label": label, "weight": weight, "features": x} for label, weight, x in events))
-
-    def _learn(self, events: list[bytes]) -> None:
-        encoded, targets, problems = self._model.encoder.events(events)
-        if problems:
-            raise problems[0]
+            written = records({"label": label, "weight": weight, "features": x} for label, weight, x in events)
+            encoded, targets, problems = self._model.encoder.events(written)
+            if problems:
+                raise problems[0]
         self._model.learn(encoded, targets)
 
     def save(self, path: Path | str) -> None:

@@ -24,7 +24,7 @@ class Scorer:
     _name: str | None = None
 
     def predict_proba_one(self, x: Mapping[Any, Any], **kwargs: Any) -> dict[Any, float]:
-        p = self._model.predict(self._model.encoder.features([record(x)]), self._name).item()
+        p = self._model.predict_one(record(x), self._name)
         return {False: 1 - p, True: p}
 
     def predict_proba_many(self, X: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import threading
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -21,7 +22,8 @@ from livectr.settings import ModelSettings
 Record = bytes | Raw
 _LABELLED = parser.EVENT | codes.LABELLED * parser.ASSUMED
 _NO_CONSTANTS = np.zeros((0, 3), np.int64)
-_TOKEN = re.compile(rb'"(?:[^"\\]|\\.)*"|[^,}\s]{1,40}', re.DOTALL)
+_SHORT = 1 << 14
+_TOKEN = re.compile(rb'"(?:[^"\\]|\\.)*"|\[?[^,}\]\s]{1,40}', re.DOTALL)
 
 
 class Events(NamedTuple):
@@ -41,6 +43,23 @@ class Parsed(NamedTuple):
     envelopes: NDArray[np.void]
     """Each event's `ENVELOPE`."""
     problems: list[InputError]
+
+
+class _Bench(threading.local):
+    """One thread's arrays for a single short record. Allocating them costs more than encoding it."""
+
+    def __init__(self) -> None:
+        self.data, self.sizes = bytearray(3 * (_SHORT + SLACK)), np.zeros(1, np.int64)
+        self.rows = Rows(
+            np.zeros(2, np.int64), np.empty(2 * parser.ROOM, np.int64), np.empty(2 * parser.ROOM, np.float32)
+        )
+        self.targets = np.empty((1, 2), np.float32)
+        self.text = np.frombuffer(self.data, np.uint8)
+        scratch = np.empty(parser.SCRATCH, np.int64), np.empty(parser.ROOM, np.float32)
+        self.rest = *scratch, *self.rows, self.targets, np.empty((1, envelope.SIZE), np.int64), 0, _SHORT + SLACK // 2
+
+
+_BENCH = _Bench()
 
 
 class Encoder:
@@ -79,6 +98,17 @@ class Encoder:
         """Do as `features` does, but leave a bad one out, and describe it."""
         rows, targets, _, problems = self._encode(records, 0, self.for_serving)
         return Events(rows, targets, problems)
+
+    def one(self, record: Record, *, labelled: bool = False) -> tuple[Rows, Floats]:
+        """Encode features to be scored, or a labelled event, or raise. This thread's next call reuses the arrays."""
+        shape, constants = (_LABELLED, self.for_training) if labelled else (0, self.for_serving)
+        bench, size = _BENCH, len(record)
+        if size <= _SHORT:
+            data, sizes = bench.data, bench.sizes
+            data[:size], data[size], sizes[0] = record, 10, size
+            if parser.parse(bench.text, sizes, 0, 0, shape, self.names, constants, *bench.rest)[0]:
+                return bench.rows, bench.targets
+        return self._encode([record], shape, constants, strict=True)[:2]
 
     def literally(self, records: Sequence[Record]) -> Rows:
         """Do as `features` does, with no defaults and nothing served as a constant."""

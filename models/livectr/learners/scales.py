@@ -26,16 +26,14 @@ class Scales:
     def __init__(self, serving: bool) -> None:
         self.table = Table((_SLOTS, 1 if serving else 2, 1))
 
-    def apply(self, rows: Rows) -> Rows:
-        x = np.empty_like(rows.x)
-        _apply(*rows, self.table.data, x)
-        return Rows(rows.starts, rows.keys, x)
-
-    def learn(self, rows: Rows) -> Rows:
-        """Do as `apply` does, and let each value move its field's unit afterwards."""
-        x = np.empty_like(rows.x)
-        _learn(*rows, self.table.data, self.table.touched, x)
-        return Rows(rows.starts, rows.keys, x)
+    def apply(self, rows: Rows, *, learn: bool = False, in_place: bool = False) -> Rows:
+        """Return the rows in their fields' units. To `learn` is to let each value move its field's unit afterwards."""
+        scaled = rows if in_place else Rows(rows.starts, rows.keys, np.empty_like(rows.x))
+        if learn:
+            _learn(*rows, self.table.data, self.table.touched, scaled.x)
+        else:
+            _apply(*rows, self.table.data, scaled.x)
+        return scaled
 
 
 @inline

@@ -15,6 +15,8 @@ def fit(wanted: ModelSettings, stored: ModelSettings) -> ModelSettings:
     Refuse a change that would give the stored weights another meaning.
     """
     merged = stored.model_dump(exclude=_OF_THE_STREAM)
+    if len(stored.models) == 1 and "models" not in wanted.model_fields_set:  # As trained alone, so it is served.
+        merged["serve"] = stored.serve
     for name, value in wanted.model_dump(exclude_unset=True).items():
         merged[name] = merged.get(name, {}) | value if isinstance(value, dict) else value
     try:

@@ -46,10 +46,9 @@ class Handlers:
         request = decode(_PREDICT, body)
         model, name, version = self._served.named(request.model)
         try:
-            rows = model.encoder.features([request.features])
+            return bodies.Prediction(model.predict_one(request.features, name), name, version)
         except InputError as error:
             raise invalid(error, "features") from None
-        return bodies.Prediction(model.predict(rows, name).item(), name, version)
 
     async def rank(self, body: bytes) -> bodies.Ranking:
         """Score each candidate as the context's fields overridden by its own, and return them best first."""

@@ -101,6 +101,8 @@ def train(
     if baseline and (unscored := learner.events_learned - result["models"]["baseline"]["events"]):
         reading.notes.add(f"The baseline's figures leave out {unscored:,} rows in which it is not a number.")
     if store:
+        # Events will name their label as the config does, whatever this file calls it.
+        learner.settings = learner.settings.model_copy(update={"keys": settings.keys})
         notes = Ledger(time.time()).notes() | {CLOSED: source.flat}
         result["version"] = str(Store(store).create(capture(learner, notes)))
     if as_json:
