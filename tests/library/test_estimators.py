@@ -208,4 +208,4 @@ def test_a_store_scorer_moves_only_when_refreshed(tmp_path):
 def test_debug_one_is_a_table_of_the_explanation(trained):
     table = trained.debug_one({"site": "espn", "tags": "tag-2"})
     assert "site=espn" in table
-    assert table.split()[-1] == f"{trained.explain_one({'site': 'site-1', 'tags': 'tag-2'}).logit:.5f}"
+    assert table.split()[-1] == f"{trained.explain_one({'site': 'espn', 'tags': 'tag-2'}).logit:.5f}"
