@@ -14,7 +14,7 @@ ENV PATH=/opt/livectr/bin:$PATH \
     LIVECTR_STORE=/data \
     LIVECTR_HOST=0.0.0.0
 USER 10001
-RUN ["python", "-c", "from livectr.model import warm_up; warm_up(serving=False); warm_up(serving=True)"]
+RUN ["python", "-m", "livectr_service.precompile"]
 VOLUME /data
 EXPOSE 8000
 HEALTHCHECK --interval=10s --start-period=90s \

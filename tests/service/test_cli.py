@@ -38,7 +38,7 @@ def test_flags_override_variables_which_override_the_file(tmp_path, monkeypatch)
     [
         ("prot = 1", "run", {}, "prot: no such setting"),
         ("port = ", "run", {}, "Cannot read livectr.toml"),
-        ('[fields]\nprice = "float"', "run", {}, "fields.price: Input should be"),
+        ('[fields]\nprice = "float"', "run", {}, "fields.price.*: Input should be"),
         ("", "run --config absent.toml", {}, "Cannot read absent.toml"),
         ("", "run --workers 0", {}, "workers: "),
         ("", "run --topic clicks-2", {}, "topic would be ignored without servers"),

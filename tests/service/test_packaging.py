@@ -75,7 +75,12 @@ def test_the_image_compiles_ahead_all_that_the_service_runs(livectr):
     ahead = subprocess.run(instruction("RUN"), env=livectr.environment, capture_output=True, text=True, check=True)
     service = livectr.start("run", lr__bits=None, poly2__bits=None, fm__bits=None)
     service.send(clicks(10, PROBE | {"price": 1.5, "tags": ["a", "b"]}))
-    service.reports(events_learned=10)
+    impression = {"type": "impression", "id": "a", "ts": 1e9, "features": PROBE}
+    service.post(
+        "/v1/events",
+        [impression, {"type": "click", "id": "a", "ts": 1e9 + 1}, impression | {"id": "b", "ts": 1e9 + 1e5}],
+    )
+    service.reports(lambda report: report["events_learned"] > 10)
     service.post("/v1/rank", {"context": PROBE, "candidates": [{"id": 1, "features": {"ad": "a"}}]})
     service.post("/v1/explain", {"features": PROBE})
     assert service.stop() == 0
