@@ -130,7 +130,7 @@ def malformed(livectr: Livectr, count: int, chance: random.Random) -> str:
         livectr.append([spoil(chance.choice(good), chance) for _ in range(min(BATCH, count // 2 - start))])
     statuses = Counter[int]()
     with contextlib.closing(Client(service)) as client:
-        for _ in range(count - count // 2):
+        while statuses[422] < count - count // 2:
             bad = spoil(chance.choice(good), chance)
             path, body = chance.choice(
                 [
@@ -180,6 +180,22 @@ def growth(livectr: Livectr, count: int, _: random.Random) -> str:
     return result
 
 
+def run(name: str, part: Callable[[Livectr, int, random.Random], str], count: int, seed: int) -> None:
+    if not count:
+        return
+    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack, Livectr(Path(folder)) as livectr:
+        if name.endswith("Kafka"):
+            if not JARS.exists():
+                fetch_jars()
+            broker = Broker(Path(folder))
+            stack.callback(broker.stop)
+            broker.start()
+            livectr.use_kafka(broker)
+        started = time.monotonic()
+        result = part(livectr, count, random.Random(f"{name} {seed}"))
+        print(f"{name}: {result} ({time.monotonic() - started:.0f} s)", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--kills", type=int, default=200, help="half on each source")
@@ -187,25 +203,12 @@ def main() -> None:
     parser.add_argument("--events", type=int, default=20_000_000, help="too few end before the tables and log are full")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    for name, part, count in [
-        ("kills, embedded log", kills, options.kills - options.kills // 2),
-        ("kills, Kafka", kills, options.kills // 2),
-        ("malformed", malformed, options.malformed),
-        ("growth", growth, options.events),
-    ]:
-        if not count:
-            continue
-        with tempfile.TemporaryDirectory() as folder, Livectr(Path(folder)) as livectr, contextlib.ExitStack() as stack:
-            if name.endswith("Kafka"):
-                if not JARS.exists():
-                    fetch_jars()
-                broker = Broker(Path(folder))
-                stack.callback(broker.stop)
-                broker.start()
-                livectr.use_kafka(broker)
-            started = time.monotonic()
-            result = part(livectr, count, random.Random(options.seed))
-            print(f"{name}: {result} ({time.monotonic() - started:.0f} s)", flush=True)
+    with ThreadPoolExecutor(1) as beside:  # Most of a kill's time is the next learner's start, on one core.
+        on_kafka = beside.submit(run, "kills, Kafka", kills, options.kills // 2, options.seed)
+        run("kills, embedded log", kills, options.kills - options.kills // 2, options.seed)
+        on_kafka.result()
+    run("malformed", malformed, options.malformed, options.seed)
+    run("growth", growth, options.events, options.seed)
 
 
 if __name__ == "__main__":

@@ -10,9 +10,9 @@ from livectr_service.sources.base import Chunk, Position, Progress
 if __name__ == "__main__":
     warm_up(serving=True)
     warm_up(serving=False)
-    # The second impression closes the window of the first.
-    records = [b'{"type":"impression","id":%d,"ts":%d,"features":{"a":1}}' % (ts, ts) for ts in (10**9, 11 * 10**8)]
+    times = range(10**9, 10**9 + 20_000, 10)  # Long enough for windows to close.
+    records = [b'{"type":"impression","id":%d,"ts":%d,"features":{"a":1}}' % (ts, ts) for ts in times]
     pipeline = Pipeline(Config.model_construct(), Model(ModelSettings()), Ledger())
-    pipeline.feed(Chunk("log:0", "events", range(2), records, [11 * 10**11] * 2, [], []))
+    pipeline.feed(Chunk("log:0", "events", range(len(times)), records, [1000 * ts for ts in times], [], []))
     pipeline.advance(Position(), Progress({"log:0": 0}))
     pipeline.snapshot(whole=True)

@@ -73,12 +73,10 @@ def test_the_image_compiles_ahead_all_that_the_service_runs(livectr):
 
     livectr.environment |= {"NUMBA_DEBUG_CACHE": "1", "PYTHONUNBUFFERED": "1"}
     ahead = subprocess.run(instruction("RUN"), env=livectr.environment, capture_output=True, text=True, check=True)
-    service = livectr.start("run", lr__bits=None, poly2__bits=None, fm__bits=None)
+    service = livectr.start("run", lr__bits=None, poly2__bits=None, fm__bits=None, join__lateness_seconds=1)
     service.send(clicks(10, PROBE | {"price": 1.5, "tags": ["a", "b"]}))
-    impression = {"type": "impression", "id": "a", "ts": 1e9, "features": PROBE}
     service.post(
-        "/v1/events",
-        [impression, {"type": "click", "id": "a", "ts": 1e9 + 1}, impression | {"id": "b", "ts": 1e9 + 1e5}],
+        "/v1/events", [{"type": "impression", "id": n, "ts": 1e9 + 10 * n, "features": PROBE} for n in range(2000)]
     )
     service.reports(lambda report: report["events_learned"] > 10)
     service.post("/v1/rank", {"context": PROBE, "candidates": [{"id": 1, "features": {"ad": "a"}}]})
