@@ -90,7 +90,7 @@ class Bench:
 
         ratios = (ours.cpu / theirs.cpu, ours.wall / theirs.wall)
         cpu, wall = (f"{ratio:,.{0 if ratio >= 100 else 1 if ratio >= 10 else 2}f}x" for ratio in ratios)
-        verdict = f"{target:,g}x" + ("" if ratios[0] >= target else ", missed")
+        verdict = target and f"{target:,g}x" + ("" if ratios[0] >= target else ", missed")
         rates = f"{ours.cpu:,.0f}", f"{theirs.cpu:,.0f}"
         self.ratios.append(
             (work, peer, *rates, f"**{cpu}**", verdict, wall, both("loss", ".4f"), both("megabytes", ",.0f"))

@@ -1,6 +1,9 @@
 """The peers that read Kafka: `python -m benchmarks.speed.consumers NAME SERVERS TOPIC COUNT`."""
 
 import sys
+from functools import partial
+
+import msgspec
 
 
 def bare(servers, topic, count):
@@ -16,7 +19,15 @@ def bare(servers, topic, count):
     consumer.close()
 
 
-def vw(servers, topic, count):
+def as_text(record, decode=msgspec.json.decode):
+    event = decode(record)
+    words = [
+        f"{name}={value.bit_length() if type(value) is int else value}" for name, value in event["features"].items()
+    ]
+    return f"{2 * event['label'] - 1} |f {' '.join(words)}"
+
+
+def vw(convert, servers, topic, count):
     from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
     from vowpalwabbit import Workspace
 
@@ -26,9 +37,11 @@ def vw(servers, topic, count):
     consumer.assign([TopicPartition(topic, 0, OFFSET_BEGINNING)])
     while count > 0:
         for message in (messages := consumer.consume(min(count, 5000), 0.1)):
-            model.learn(message.value().decode())
+            model.learn(convert(message.value()))
         count -= len(messages)
     print(model.get_sum_loss() / model.get_weighted_examples())
 
 
-{"bare": bare, "vw": vw}[sys.argv[1]](sys.argv[2], sys.argv[3], int(sys.argv[4]))
+{"bare": bare, "vw": partial(vw, as_text), "vw-text": partial(vw, bytes.decode)}[sys.argv[1]](
+    sys.argv[2], sys.argv[3], int(sys.argv[4])
+)

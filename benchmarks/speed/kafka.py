@@ -55,7 +55,8 @@ def measure(bench):
         }
         for client, peer, file, title, target in (
             ("kafka-python", "bare", "events", "a bare kafka-python poll loop", 0.7),
-            ("confluent", "vw", "vw_text", "confluent-kafka feeding VW's LR its own text", 5),
+            ("confluent", "vw", "events", "confluent-kafka feeding VW's LR in Python", 5),
+            ("confluent", "vw-text", "vw_text", "the same, from a topic of VW's own text", None),
         ):
             (head, _), (whole, loss) = (
                 learn(bench, broker, *pair, client) for pair in zip(topics["events"], sizes, strict=True)
@@ -64,7 +65,7 @@ def measure(bench):
             command = sys.executable, "-m", "benchmarks.speed.consumers", peer, broker.servers
             head, whole = (run(*command, *pair) for pair in zip(topics[file], sizes, strict=True))
             theirs = marginal(
-                whole, head, bench.events - HEAD, float(whole.output.split()[-1]) if peer == "vw" else None
+                whole, head, bench.events - HEAD, float(whole.output.split()[-1]) if peer != "bare" else None
             )
             bench.compare(f"Kafka to snapshot, FM k=8, {client}", title, ours, theirs, target)
     finally:

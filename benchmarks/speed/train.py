@@ -23,7 +23,7 @@ def ours(bench, settings, suffix=".jsonl"):
         options = "--json", "-c", bench.config(settings), "--store", bench.new_path()
         return run(LIVECTR, "train", stream.events.with_suffix(suffix), *options)
 
-    head, whole = train(bench.head), train(bench.whole)
+    _, head, whole = map(train, (bench.head, bench.head, bench.whole))  # The first may have kernels to compile.
     report = json.loads(whole.output[whole.output.index("{\n") :])
     assert report["events_learned"] == bench.events
     return marginal(whole, head, bench.events - HEAD, report["models"][report["served"]]["log_loss"])

@@ -5,6 +5,8 @@ is atomic among threads. It has no fast-math, so the same events give the same b
 """
 
 import contextlib
+import functools
+import inspect
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeAlias, TypeVar, cast
@@ -24,17 +26,23 @@ NIL = cast(int, np.int64(0))
 
 _F = TypeVar("_F", bound=Callable[..., object])
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-_BUILD = xxhash.xxh32_hexdigest(_SOURCES + repr(numba.config.BOUNDSCHECK).encode())
+
+
+@functools.cache
+def _digest(folder: Path) -> str:
+    sources = b"".join(path.read_bytes() for path in sorted(folder.rglob("*.py")))
+    return xxhash.xxh32_hexdigest(sources + repr(numba.config.BOUNDSCHECK).encode())
 
 
 def kernel(function: _F) -> _F:
     """Compile a function that Python calls, and keep the machine code on disk where a folder is writable."""
     # Numba's cache looks only at the function's own file, and would miss a change to anything inlined into it.
-    function.__qualname__ += f"_{_BUILD}"
+    function.__qualname__ += f"_{_digest(Path(__file__).parents[1])}{_digest(Path(inspect.getfile(function)).parent)}"
     compiled = numba.njit(function, **_OPTIONS)
     with contextlib.suppress(RuntimeError):
         compiled.enable_caching()
+        # The usual loader first imports the whole compiler, and SciPy, which code that allocates nothing never needs.
+        compiled._cache.load_overload = compiled._cache._load_overload
     return cast(_F, compiled)
 
 

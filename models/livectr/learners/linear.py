@@ -21,6 +21,8 @@ from livectr.learners.weights import (
 
 BIAS, LINEAR, PAIRS = 0, 1, 3
 """The groups of weights, as indices into a learner's packed rules. The last two are each followed by their gains."""
+_NEAR, _CACHED = 32, 2048
+"""How many terms ahead to fetch, and the most whose rows stay in the cache from one pass to the next."""
 
 
 class Terms(NamedTuple):
@@ -47,9 +49,15 @@ def place_of(table: Floats, terms: Terms, t: int) -> int:
 
 
 @inline
+def _row_at(table: Floats, terms: Terms, t: int) -> int:
+    return row_of(table, place_of(table, terms, min(t, len(terms.keys) - 1)))
+
+
+@inline
 def row_ahead(table: Floats, terms: Terms, t: int) -> int:
     """Return the flat index of the row about one event after term `t`'s, to prefetch."""
-    return row_of(table, place_of(table, terms, min(t + max(terms.end - terms.start, 32), len(terms.keys) - 1)))
+    size = terms.end - terms.start
+    return _row_at(table, terms, t + (size if _NEAR < size <= _CACHED else _NEAR))
 
 
 @inline
@@ -62,7 +70,7 @@ def _term(table: Floats, terms: Terms, t: int, like: Lanes) -> Lanes:
 def score_terms(table: Floats, terms: Terms, like: Lanes) -> Lanes:
     z = wide(like)
     for t in range(terms.start, terms.end):
-        prefetch(table, row_of(table, place_of(table, terms, min(t + 64, len(terms.keys) - 1))))
+        prefetch(table, _row_at(table, terms, t + _NEAR))
         z += _term(table, terms, t, like)
     return z
 
@@ -77,6 +85,8 @@ def dot(rules: Rules, table: Floats, terms: Terms, like: Lanes) -> tuple[Lanes, 
 def _dot(rules: Rules, table: Floats, terms: Terms, like: Lanes) -> tuple[Lanes, Lanes]:
     z, spread = wide(like), like
     for t in range(terms.start, terms.end):
+        if terms.end - terms.start > _CACHED:
+            prefetch(table, _row_at(table, terms, t + _NEAR))
         z += _term(table, terms, t, like)
         spread += spread_of(rules, table, place_of(table, terms, t), NIL, repeat(at(terms.x, t), like))
     return z, spread
