@@ -44,6 +44,14 @@ class Quality:
     def recent(self) -> Figures:
         return figures(self.tallies[:_BLOCKS].sum(axis=0))
 
+    def reliability(self, groups: int = 10) -> list[tuple[float, float]]:
+        """Return the predicted and observed click rates of the recent events, in equal groups by prediction."""
+        others, clicks = self.tallies[:_BLOCKS, : 2 * _BINS].sum(axis=0).reshape(2, _BINS)
+        weights, centres = others + clicks, probability((np.arange(_BINS) + 0.5) * (2 * LIMIT / _BINS) - LIMIT)
+        group = (groups * (weights.cumsum() - weights / 2) / (weights.sum() or 1)).astype(np.int64)
+        sums = np.array([np.bincount(group, amounts) for amounts in (weights, weights * centres, clicks)])
+        return [(predicted / weight, observed / weight) for weight, predicted, observed in sums.T.tolist() if weight]
+
 
 def probability(logits: Doubles) -> Doubles:
     p = np.array(logits, np.float64)

@@ -3,14 +3,14 @@
 import os
 import tomllib
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import AwareDatetime, ByteSize, Field, SecretStr, ValidationError
+from pydantic import AwareDatetime, ByteSize, Field, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 from pydantic_settings.sources import InitSettingsSource
 
 from livectr.errors import LivectrError
-from livectr.settings import ModelSettings, Settings, explain_invalid
+from livectr.settings import ModelSettings, Settings, explain_invalid, field_name
 from livectr_service.join.settings import JoinSettings
 from livectr_service.sources.settings import KafkaSettings, LogSettings
 
@@ -62,10 +62,19 @@ class Config(BaseSettings, ModelSettings):
     """`/readyz` waits until the model has learned this many events."""
     ready_lag: int | None = Field(default=None, ge=0)
     """`/readyz` waits until the learner has first come within this many records of the log's end."""
+    slice_field: str | None = None
+    """A categorical field, such as the country, for whose common values calibration is reported apart."""
     join: JoinSettings = JoinSettings()
     kafka: KafkaSettings = KafkaSettings()
     log: LogSettings = LogSettings()
     snapshots: SnapshotSettings = SnapshotSettings()
+
+    @model_validator(mode="after")
+    def _slices_are_categories(self) -> Self:
+        how = self.declared.get(field_name(self.slice_field or ""))
+        if how and how.kind not in ("auto", "category"):
+            raise ValueError(f"slice_field must be categorical, and {self.slice_field!r} is declared {how.kind}")
+        return self
 
     @property
     def url(self) -> str:

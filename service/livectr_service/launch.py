@@ -35,7 +35,7 @@ def launch(config: Config, *, learn: bool, demo: bool = False) -> int:
 def launch_demo(port: int | None) -> int:
     """The demo reads no config, so that its simulated events can never reach a real topic or store."""
     with tempfile.TemporaryDirectory(prefix="livectr-demo-") as store:
-        config = Config.model_construct(store=Path(store))
+        config = Config.model_construct(store=Path(store), slice_field="device")
         set_up_logs(config.log_format, "livectr")
         log.info("Starting. The first start compiles the kernels, which takes about 20 seconds")
         if port is None:

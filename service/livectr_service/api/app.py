@@ -18,6 +18,7 @@ from livectr_service.api.handlers import Handlers
 from livectr_service.api.metrics import Metrics
 from livectr_service.api.routing import Endpoint, Reply
 from livectr_service.api.served import Served
+from livectr_service.api.status import StatusPage, page_routes
 from livectr_service.config import Config
 from livectr_service.sources import open_sink
 
@@ -49,6 +50,7 @@ def create_app(config: Config) -> FastAPI:
         Operation("/v1/events", handlers.events, "write", _Object | list[_Object], _EVENTS, 202),
         Operation("/v1/explain", handlers.explain, "read", bodies.Predict[_Object], _PREDICT),
         Operation("/v1/model", handlers.model, "read"),
+        Operation("/v1/status", StatusPage(served, config).status, "read"),
         Operation("/metrics", Metrics(served).scrape, "read"),
         Operation("/healthz", handlers.health, "nothing"),
         Operation("/readyz", handlers.ready, "nothing"),
@@ -66,7 +68,7 @@ def create_app(config: Config) -> FastAPI:
         for path, handler, need, body, _, status in operations
     ]
     app = FastAPI(title="livectr", lifespan=lifespan, redoc_url=None)
-    app.router.routes[:0] = routes
+    app.router.routes[:0] = routes + page_routes()
     app.openapi = lambda: _document(operations)  # type: ignore[method-assign]
     return app
 

@@ -4,6 +4,7 @@ Scoring never awaits, and versions are switched on the same thread, so a request
 """
 
 import asyncio
+import random
 import time
 from functools import lru_cache, partial
 
@@ -18,6 +19,7 @@ from livectr.features.codes import CLICK
 from livectr_service.api import bodies
 from livectr_service.api.bodies import RefusedError, decode, invalid
 from livectr_service.api.served import Served
+from livectr_service.api.traffic import RequestFields
 from livectr_service.config import Config
 from livectr_service.join.clock import SECOND
 from livectr_service.join.join import KIND, ORIGIN
@@ -39,16 +41,20 @@ class Handlers:
         self._served, self._sink, self._config = served, sink, config
         self._reader = lru_cache(1)(partial(Reader, transform=config.transform))
         self._reader(served.follower.model.encoder)  # A transform that cannot be loaded stops the start.
-        self._was_ready = False
+        self._was_ready, self._fields = False, RequestFields()
 
     async def predict(self, body: bytes) -> bodies.Prediction:
         """Return the click probability of one set of features."""
         request = decode(_PREDICT, body)
         model, name, version = self._served.named(request.model)
         try:
-            return bodies.Prediction(model.predict_one(request.features, name), name, version)
+            probability = model.predict_one(request.features, name)
         except InputError as error:
             raise invalid(error, "features") from None
+        if time.monotonic() >= self._fields.due:
+            rows = model.encoder.features([request.features])
+            self._fields.count(model.encoder, rows, 0, [request.features], self._served.status.watched.field_names)
+        return bodies.Prediction(probability, name, version)
 
     async def rank(self, body: bytes) -> bodies.Ranking:
         """Score each candidate as the context's fields overridden by its own, and return them best first."""
@@ -61,6 +67,10 @@ class Handlers:
             raise invalid(error, f"candidates[{error.index - 1}].features" if error.index else "context") from None
         if rows.pairs() > MAX_PAIRS:
             raise invalid(InputError(f"more than {MAX_PAIRS:,} pairs of features to score", "candidates", "too_large"))
+        if rows.size and time.monotonic() >= self._fields.due:
+            row = random.randrange(rows.size)
+            documents = context, request.candidates[row].features
+            self._fields.count(model.encoder, rows, row, documents, self._served.status.watched.field_names)
         probabilities = model.predict(rows, name)
         order = np.argsort(-probabilities, kind="stable")[: request.top_k and min(request.top_k, rows.size)]
         ids = [request.candidates[i].id for i in order.tolist()]

@@ -1,4 +1,4 @@
-"""`/metrics`. All but the request figures come from the store, so every worker gives the same."""
+"""`/metrics`. All but those of `traffic` come from the store, so every worker gives the same."""
 
 import os
 import time
@@ -14,10 +14,10 @@ from prometheus_client.registry import Collector
 from livectr_service.api.bodies import JoinReport
 from livectr_service.api.routing import Reply
 from livectr_service.api.served import Served
-from livectr_service.api.traffic import REQUESTS
+from livectr_service.api.traffic import OWN
 from livectr_service.join.entries import OUTCOMES
 from livectr_service.join.state import DELAY_BOUNDS, JoinState
-from livectr_service.learner.ledger import Ledger, State, Status
+from livectr_service.learner.ledger import State, Tally, Watched
 from livectr_service.reading.reader import REASONS
 
 _FIGURES = {
@@ -36,7 +36,7 @@ class Metrics(Collector):
         if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
             MultiProcessCollector(self._registry)  # type: ignore[no-untyped-call]
         else:
-            self._registry.register(REQUESTS)
+            self._registry.register(OWN)
 
     async def scrape(self, _: bytes) -> Reply:
         """Return the metrics in Prometheus's text format."""
@@ -44,7 +44,7 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         report, follower = self._served.report(), self._served.follower
-        ledger, status = Ledger.of(follower.header), Status.read(follower.store.folder)
+        ledger, status = self._served.ledger, self._served.status
         outcomes = {
             "learned": report.events_learned,
             "rejected": report.events_rejected,
@@ -65,6 +65,8 @@ class Metrics(Collector):
             report.learner.heartbeat_age_seconds,
         )
         yield _gauge("model_age_seconds", "Time since the version being served was published.", report.age_seconds)
+        unserved = max(status.watched.events_learned - report.events_learned, 0)
+        yield _gauge("model_unserved_events", "Events that have been learned and are not yet served.", unserved)
         yield _gauge("model_following", "0 while this worker cannot read the store's next version.", not report.problem)
         for name, text, values in (
             ("age_seconds", "Age", [time.time() - file.time for file in status.written.values()]),
@@ -90,6 +92,27 @@ class Metrics(Collector):
         yield _gauge("table_occupancy_ratio", "The share of slots in use.", _by("table", report.table_occupancy))
         yield _counter("drifts", "Rises of the served model's error that ADWIN has found.", report.drifts)
         yield from _join(report.join, ledger.join)
+        yield from _watched(status.watched)
+
+
+def _watched(watched: Watched) -> Iterator[Metric]:
+    progressive, served = watched.calibration.progressive, watched.calibration.served
+    yield from _clicks(
+        "calibration", [({"probability": "progressive"}, progressive), ({"probability": "served"}, served)]
+    )
+    field, slices = watched.calibration.field, watched.calibration.slices
+    yield from _clicks("slice", [({"field": field, "value": value}, tally) for value, tally in slices.items()])
+    yield _counter("sampled_events", "Events whose fields were counted.", watched.sampled)
+    yield _counter("sampled_event_fields", "Sampled events that had a field.", _by("field", watched.field_counts))
+
+
+def _clicks(name: str, tallies: list[tuple[dict[str, str], Tally]]) -> Iterator[Metric]:
+    for suffix, part, text in (
+        ("events", "events", "Events learned."),
+        ("predicted_clicks", "predicted", "The weighted sum of their probabilities."),
+        ("observed_clicks", "observed", "The weighted sum of their labels."),
+    ):
+        yield _counter(f"{name}_{suffix}", text, [(labels, getattr(tally.total, part)) for labels, tally in tallies])
 
 
 def _join(report: JoinReport, state: JoinState) -> Iterator[Metric]:

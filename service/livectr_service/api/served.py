@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import statistics
 import time
 
 from livectr.errors import InputError, LivectrError
@@ -10,12 +11,14 @@ from livectr.settings import ModelSettings
 from livectr.store.folder import Store, Version
 from livectr.store.follower import Follower
 from livectr_service.api import bodies
+from livectr_service.api.traffic import EVENT_TO_SERVED
 from livectr_service.join.clock import SECOND
 from livectr_service.join.state import JoinState
 from livectr_service.learner.ledger import Ledger, Status
 
 log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.02
+_STATUS_SECONDS = 0.25
 _SILENT_SECONDS = 30
 
 
@@ -26,10 +29,21 @@ class Served:
         self.follower = Follower(store, Model(settings, serving=True))
         self._failure: str | None = None
         self.follower.catch_up()
+        self.ledger, self.status = Ledger.of(self.follower.header), Status.read(store.folder)
+        self.delays: dict[str, float] = {}
+        """How long the latest events typically took to be served, by their kind."""
         if self.follower.version == Version() and not store.files():
             log.info("%s has no snapshot yet. Serving a blank model until it has", store.folder)
 
     async def follow(self) -> None:
+        await asyncio.gather(self._follow_versions(), self._follow_status())
+
+    async def _follow_status(self) -> None:
+        while True:
+            await asyncio.sleep(_STATUS_SECONDS)
+            self.status = await asyncio.to_thread(Status.read, self.follower.store.folder)
+
+    async def _follow_versions(self) -> None:
         while True:
             try:
                 swap = await asyncio.to_thread(self.follower.fetch)
@@ -42,8 +56,19 @@ class Served:
                 swap, self._failure = None, str(error)
             if swap:
                 swap()
+                self.ledger = Ledger.of(self.follower.header)
+                self._time_events()
             else:
                 await asyncio.sleep(_POLL_SECONDS)
+
+    def _time_events(self) -> None:
+        now, typical = time.time(), {}
+        for kind, times in self.ledger.event_times.items():
+            if delays := [max(now - then, 0) for then in times if then > 0]:  # A Kafka record may have no timestamp.
+                typical[kind], histogram = statistics.median(delays), EVENT_TO_SERVED.labels(kind)
+                for delay in delays:
+                    histogram.observe(delay)
+        self.delays = typical or self.delays
 
     @property
     def problem(self) -> str | None:
@@ -62,7 +87,7 @@ class Served:
 
     def report(self) -> bodies.ModelReport:
         model, header, now = self.follower.model, self.follower.header, time.time()
-        ledger, status = Ledger.of(header), Status.read(self.follower.store.folder)
+        ledger, status = self.ledger, self.status
         shares = dict.fromkeys(model.learners, 0.0)
         for name, weight in zip(model.blend.inputs, model.blend.weights.tolist(), strict=False):
             shares[name.partition(".")[0]] += weight

@@ -28,6 +28,7 @@ class Closed(NamedTuple):
     """As they were taken in."""
     delays: Ints
     """Microseconds to the first click of each that has one."""
+    times: Ints
 
     @property
     def served(self) -> Floats:
@@ -86,7 +87,7 @@ class Pool:
             times, clicks, amounts = closed[:n].T.copy()
             clicked = clicks != NEVER
             targets = np.column_stack([clicked, amounts.view(np.float32)[::2]])
-            yield Closed(Rows(starts[: n + 1], keys, x), targets, amounts, (clicks - times)[clicked])
+            yield Closed(Rows(starts[: n + 1], keys, x), targets, amounts, (clicks - times)[clicked], times)
 
     def sweep(self, horizons: Ints) -> None:
         entries.sweep(self._memory, horizons, self.counts)

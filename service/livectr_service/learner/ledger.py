@@ -28,6 +28,8 @@ class Ledger(msgspec.Struct):
     rolled_back_to: str | None = None
     drifts: int = 0
     damaged_snapshots: int = 0
+    event_times: dict[str, list[float]] = {}
+    """In an update, a sample of the times from which its new events could have been learned, by their kind."""
 
     @classmethod
     def of(cls, header: Header) -> Self:
@@ -55,6 +57,64 @@ class Written(msgspec.Struct):
     seconds: float
 
 
+class Clicks(msgspec.Struct, frozen=True):
+    """The clicks of some events, by their weights."""
+
+    events: float = 0
+    predicted: float = 0
+    observed: float = 0
+
+
+class Tally(msgspec.Struct, frozen=True):
+    total: Clicks = Clicks()
+    recent: Clicks = Clicks()
+
+
+class Calibration(msgspec.Struct, frozen=True):
+    progressive: Tally = Tally()
+    """Under the served model's prediction just before it learned each event."""
+    served: Tally = Tally()
+    """Under the probability that events say they were served with."""
+    field: str = ""
+    slices: dict[str, Tally] = {}
+
+
+class Point(msgspec.Struct, array_like=True, gc=False):
+    """A moment of the learning curves."""
+
+    time: float
+    events: int
+    lag: int | None
+    drifts: int
+    normalised_entropy: dict[str, float]
+
+
+class Reject(msgspec.Struct):
+    time: float
+    origin: str
+    reason: str
+    detail: str
+    value: str
+    """The start of the record."""
+
+
+class Watched(msgspec.Struct, frozen=True):
+    """What the learner has noted for monitoring. Its counts start again with the learner."""
+
+    events_learned: int = 0
+    history: list[Point] = []
+    reliability: list[tuple[float, float]] = []
+    calibration: Calibration = Calibration()
+    sampled: int = 0
+    field_names: dict[int, str] = {}
+    """By the field's hash."""
+    field_counts: dict[str, int] = {}
+    """How many of the `sampled` events had each field."""
+    example: dict[str, str] = {}
+    """One value of each field."""
+    rejects: list[Reject] = []
+
+
 class Status(msgspec.Struct):
     """The learner's heartbeat, which the API passes on."""
 
@@ -65,6 +125,7 @@ class Status(msgspec.Struct):
     lag: dict[str, int] = {}
     written: dict[str, Written] = {}
     write_failures: int = 0
+    watched: Watched = Watched()
 
     @classmethod
     def read(cls, folder: Path) -> Self:

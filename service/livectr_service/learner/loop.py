@@ -47,6 +47,7 @@ class Learner:
                 "Give --start-at: the time at which its training data ended, `latest` or `earliest`."
             )
         self._pipeline = pipeline = Pipeline(config, self.model, self.ledger)
+        pipeline.watch.resume(Status.read(store.folder).watched)
         self._source = open_source(
             config.kafka, config.log, store.folder, start,
             envelopes=pipeline.reader.needs_envelopes, start_at=config.start_at or "earliest",
@@ -68,7 +69,9 @@ class Learner:
     def run(self, stop: threading.Event) -> None:
         """Return when told to stop, or asked to roll back."""
         while not stop.is_set() and not rollback.request_file(self._store).exists():
-            if not self._replaying():
+            if self._replaying():
+                self._pipeline.watch.times.clear()  # These events are being served already.
+            else:
                 self._publisher.tick()
             self._beat()
             chunks = self._source.read(0.05)
@@ -114,6 +117,7 @@ class Learner:
             lag,
             publisher.written,
             publisher.failures,
+            self._pipeline.watch.report(sum(lag.values()) if lag else None, self.ledger.drifts),
         )
         # A heartbeat with no checkpoint would make a new store look robbed. One that is not written shows by its age.
         with contextlib.suppress(OSError):

@@ -10,11 +10,13 @@ from livectr.model import Model
 from livectr.quality import probability
 from livectr.store.snapshot import Snapshot, capture
 from livectr_service.config import Config
+from livectr_service.join.clock import SECOND
 from livectr_service.join.join import Join
 from livectr_service.learner.drift import DriftWatch
 from livectr_service.learner.ledger import Ledger
 from livectr_service.reading.reader import Labelled, Reader
 from livectr_service.sources.base import Chunk, DeadLetter, Position, Progress
+from livectr_service.watch.learning import Watch
 
 log = logging.getLogger(__name__)
 _BATCH = 2048
@@ -30,6 +32,7 @@ class Pipeline:
         self._read_to = {partition: ledger.position.offsets[partition] for partition in ledger.join.replay}
         """The partitions that are being read again to rebuild the join, and where their new records start."""
         self._join, self._drift = Join(config.join, ledger.join), DriftWatch()
+        self.watch, self._window = Watch(model, config.slice_field), round(config.join.window_seconds * SECOND)
         if not self._read_to:
             self._join.rebuilt()
 
@@ -44,6 +47,7 @@ class Pipeline:
 
     def snapshot(self, *, whole: bool) -> Snapshot:
         self.ledger.time, self.ledger.join.replay = time.time(), self._join.replay() if whole else {}
+        self.ledger.event_times = {} if whole else {kind: times.seconds for kind, times in self.watch.times.items()}
         return capture(self.model, self.ledger.notes(), whole=whole)
 
     def feed(self, chunk: Chunk) -> list[DeadLetter]:
@@ -55,6 +59,10 @@ class Pipeline:
         for start in range(old, len(chunk.values), _BATCH):
             part = chunk.cut(start, start + _BATCH)
             batch = self.reader.read(part, self.ledger.join.latest)
+            if len(batch.labelled.targets) or batch.arrivals:
+                self.watch.sample(part, batch.events)
+            if len(batch.labelled.targets):
+                self.watch.times["labelled"].add(part.times, 1000)
             self._learn(batch.labelled)
             for arrivals in batch.arrivals:
                 self._join.take(chunk.partition, arrivals, time.monotonic())
@@ -64,6 +72,7 @@ class Pipeline:
                 for e in batch.problems
             )
         if letters:
+            self.watch.reject(letters)
             self.ledger.rejected = dict(Counter(self.ledger.rejected) + Counter(letter.reason for letter in letters))
         return letters
 
@@ -83,6 +92,7 @@ class Pipeline:
                 return progress.lag.keys() - self._read_to.keys()
             self._join.rebuilt()
         for closed in self._join.release(progress, time.monotonic()):
+            self.watch.times["joined"].add(closed.times + self._window, SECOND)
             self._learn(Labelled(closed.rows, closed.targets, closed.served))
         return self._join.held
 
@@ -90,6 +100,8 @@ class Pipeline:
         if not len(events.targets):
             return
         logits = self.model.learn(events.rows, events.targets)[:, self.model.columns[self.model.settings.serve]]
-        if drifts := self._drift.rises(probability(logits), events.targets[:, 0]):
+        probabilities = probability(logits)
+        self.watch.calibration.add(events, probabilities)
+        if drifts := self._drift.rises(probabilities, events.targets[:, 0]):
             log.info("The served model's error has risen, which suggests drift")
             self.ledger.drifts += drifts

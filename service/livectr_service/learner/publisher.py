@@ -90,6 +90,7 @@ class Publisher:
             return
         for table in self._pipeline.model.tables.values():
             table.settle()
+        self._pipeline.watch.times.clear()
         self._problems.pop("update", None)
         self.version, self._updated = version, self._pipeline.mark
         self._update_due = started + max(self._settings.update_seconds, size / self._settings.write_budget)

@@ -41,6 +41,8 @@ class Batch(NamedTuple):
     """Events of other types, and records of which the transform made nothing."""
     problems: list[InputError]
     """One for each bad record, whose `index` is in the chunk."""
+    events: list[bytes]
+    """As JSON, good and bad."""
 
 
 class Reader:
@@ -57,7 +59,7 @@ class Reader:
         kinds = parsed.envelopes["event"]
         ignored = len(chunk.values) - len(problems) - len(np.unique(records)) if self._transform else 0
         if not problems and not parsed.problems and (kinds == LABELLED).all():
-            return Batch(Labelled(parsed.rows, parsed.targets, _served(parsed)), [], ignored, [])
+            return Batch(Labelled(parsed.rows, parsed.targets, _served(parsed)), [], ignored, [], events)
 
         parts = [parsed]
         if len(requests := np.flatnonzero(kinds == REQUEST)):
@@ -75,9 +77,8 @@ class Reader:
         offsets, numbered = np.array(chunk.offsets, np.int64)[records], np.zeros(len(chunk.values), np.int64)
         arrivals = [_arrivals(part, sound, records, offsets, numbered, recorded) for part in parts]
         ignored += int(np.count_nonzero(kinds == OTHER))
-        return Batch(
-            labelled, [part for part in arrivals if len(part.table)], ignored, [problems[i] for i in sorted(problems)]
-        )
+        arrivals = [part for part in arrivals if len(part.table)]
+        return Batch(labelled, arrivals, ignored, [problems[i] for i in sorted(problems)], events)
 
     def events(self, chunk: Chunk) -> tuple[list[bytes], Ints, dict[int, InputError]]:
         """Return the events as JSON, the record of each, and the records that the transform failed on."""

@@ -15,7 +15,7 @@ from livectr_service.sending import sender
 from livectr_service.simulator.feed import DEMO, feed
 from livectr_service.simulator.traffic import Simulator
 
-_RATE = 2000
+_RATE = 5000
 _EXAMPLE = {"features": {"site": "site-0", "ad": "ad-999", "device": "device-1"}}
 
 
@@ -25,10 +25,11 @@ def show(url: str) -> None:
         while _report(api).get("version", "0-0") == "0-0":
             time.sleep(0.2)
         print(
-            f"\nlivectr is running at {url}, with its API described at {url}/docs. Try:\n\n"
+            f"\nWatch livectr learn at {url}\n\nIts API is described at {url}/docs. Try:\n\n"
             f"  curl {url}/v1/predict -d '{json.dumps(_EXAMPLE)}'\n\n"
-            f"It is learning {_RATE:,} simulated events a second, and every {DEMO.drift_every:,} the simulated world "
-            "changes.\nBelow is each model's recent log loss, and that of the true probabilities. Ctrl-C stops.\n\n"
+            f"It is learning {_RATE:,} simulated events a second. Every {DEMO.drift_every // _RATE} seconds the "
+            "simulated world changes, and the models have to recover.\n"
+            "Below is each model's recent log loss, and that of the true probabilities. Ctrl-C stops.\n\n"
             f"{'events':>10} {'lr':>7} {'poly2':>7} {'fm':>7} {'blend':>7} {'true':>7}",
             flush=True,
         )
@@ -36,6 +37,8 @@ def show(url: str) -> None:
         with contextlib.suppress(LivectrError):  # The API goes away first when the demo is stopped.
             for traffic in feed(send, Simulator(DEMO, seed=0), _RATE):
                 truth.extend(-np.log(np.where(traffic.labels, traffic.probabilities, 1 - traffic.probabilities)))
+                if traffic.start and not traffic.start % DEMO.drift_every:
+                    print("The simulated world has just changed.", flush=True)
                 if time.monotonic() >= due and (report := _report(api)).get("events_learned"):
                     due = time.monotonic() + 2
                     losses = [*(model["recent"]["log_loss"] for model in report["models"].values()), np.mean(truth)]
