@@ -11,7 +11,7 @@ from livectr_service.sending import Send
 from livectr_service.simulator.scenarios import SCENARIOS
 from livectr_service.simulator.traffic import Simulator, Traffic
 
-DEMO = dataclasses.replace(SCENARIOS["pair-heavy"], drift_every=150_000, new_ad_every=50_000)
+DEMO = dataclasses.replace(SCENARIOS["pair-heavy"], drift_every=200_000, new_ad_every=50_000)
 _TICK_SECONDS = 0.2
 _LAST_CLICKS_SECONDS = 240
 """At the end, the clicks still to come within this time are sent early."""

@@ -27,7 +27,8 @@ function showVerdict(verdict) {
 }
 
 function showHistory(history, model) {
-  const points = history.map(([time, events, lag, drifts, entropy]) => ({ time, events, lag, drifts, entropy }));
+  const all = history.map(([time, events, lag, drifts, entropy]) => ({ time, events, lag, drifts, entropy }));
+  const points = all.slice(Math.max(all.findIndex(({ events }) => events) - 1, 0)); // From just before the first event.
   const times = points.map(({ time }) => time);
   const lines = Object.keys(model.models).map((name) => ({
     name: name === model.served ? `${name} served` : name,
