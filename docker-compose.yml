@@ -1,4 +1,4 @@
-# Kafka, the learner, the API, simulated traffic and Prometheus, on this machine's loopback address.
+# Kafka, the learner, the API, simulated traffic, Prometheus and Grafana, on this machine's loopback address.
 name: livectr
 
 x-livectr: &livectr
@@ -6,10 +6,16 @@ x-livectr: &livectr
   restart: unless-stopped
   stop_grace_period: 70s
   depends_on:
-    topics: { condition: service_completed_successfully }
+    impressions-topic: { condition: service_completed_successfully }
+    clicks-topic: { condition: service_completed_successfully }
   environment:
     LIVECTR_KAFKA__SERVERS: kafka:19092
-    LIVECTR_KAFKA__TOPIC: clicks
+    LIVECTR_KAFKA__TOPIC: impressions
+    LIVECTR_KAFKA__CLICK_TOPIC: clicks
+    # Nothing is learned until the first window and the lateness have passed.
+    LIVECTR_JOIN__WINDOW_SECONDS: 120
+    LIVECTR_JOIN__LATENESS_SECONDS: 5
+    LIVECTR_SLICE_FIELD: device
     # Taken from your shell. Without it, POST /v1/events is off.
     LIVECTR_WRITE_TOKEN:
 
@@ -39,11 +45,15 @@ services:
       interval: 15s
       start_period: 60s
 
-  topics:
+  impressions-topic: &topic
     image: *kafka
     depends_on:
       kafka: { condition: service_healthy }
     entrypoint: [/opt/kafka/bin/kafka-topics.sh, --bootstrap-server, "kafka:19092", --create, --if-not-exists]
+    command: [--topic, impressions, --partitions, "1"]
+
+  clicks-topic:
+    <<: *topic
     command: [--topic, clicks, --partitions, "1"]
 
   learner:
@@ -60,7 +70,7 @@ services:
 
   traffic:
     <<: *livectr
-    command: [simulate, --rate, "1000"]
+    command: [simulate, --raw, --click-topic, clicks, --rate, "1000"]
     init: true # As process 1, the simulator would ignore SIGTERM.
     healthcheck: { disable: true }
 
@@ -72,7 +82,25 @@ services:
       - --storage.tsdb.path=/prometheus
       - --web.listen-address=0.0.0.0:9090
     ports: ["127.0.0.1:9090:9090"]
-    volumes: ["./deploy/prometheus.yml:/etc/prometheus/prometheus.yml:ro", "prometheus:/prometheus"]
+    volumes:
+      - ./deploy/prometheus.yml:/etc/prometheus/prometheus.yml:ro
+      - ./deploy/alerts.yml:/etc/prometheus/alerts.yml:ro
+      - prometheus:/prometheus
+
+  grafana:
+    image: grafana/grafana:12.1.0
+    restart: unless-stopped
+    environment:
+      # Anyone on this machine may look, and nobody can log in.
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_AUTH_DISABLE_LOGIN_FORM: "true"
+      GF_AUTH_BASIC_ENABLED: "false"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/livectr.json
+    ports: ["127.0.0.1:3000:3000"]
+    volumes:
+      - ./deploy/grafana/datasource.yml:/etc/grafana/provisioning/datasources/livectr.yml:ro
+      - ./deploy/grafana/dashboards.yml:/etc/grafana/provisioning/dashboards/livectr.yml:ro
+      - ./deploy/grafana/livectr.json:/etc/grafana/dashboards/livectr.json:ro
 
 volumes:
   kafka:

@@ -120,10 +120,12 @@ def test_the_compose_services_work_together(livectr, kafka):
         kafka.create_topic(int(partitions), topic)
 
     image = dict(re.findall(r"(LIVECTR_\w+)=(\S+)", DOCKERFILE)) | {"LIVECTR_PORT": api_port}
+    sooner = {"LIVECTR_JOIN__WINDOW_SECONDS": 2, "LIVECTR_JOIN__LATENESS_SECONDS": 1}
     livectr.settings, running = {}, {}
     for name, service in services.items():
         if "build" in service or name == "prometheus":
-            mounts, variables = service.get("volumes", [f"{name}:/data"]), image | service.get("environment", {})
+            mounts = service.get("volumes", [f"{name}:/data"])
+            variables = image | service.get("environment", {}) | sooner
             running[name] = livectr.start(
                 *(here(word, mounts) for word in service["command"]),
                 program=LIVECTR if "build" in service else [name],
@@ -137,6 +139,7 @@ def test_the_compose_services_work_together(livectr, kafka):
 
     api = running["api"]
     api.reports(lambda report: report["events_learned"] >= 2000, events_rejected=0)
+    api.reports(lambda report: report["join"]["outcomes"].get("clicks_matched"))
     assert api.predict(PROBE) != 0.5
     running["prometheus"].says("Server is ready")
     running["prometheus"].until(scraped)

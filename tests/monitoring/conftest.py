@@ -1,0 +1,3 @@
+from tests.service.conftest import livectr
+
+__all__ = ["livectr"]
