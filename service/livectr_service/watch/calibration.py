@@ -59,11 +59,12 @@ class CalibrationWatch:
     def _by_slice(self, rows: Rows, amounts: Doubles) -> Doubles:
         """An event with several values counts in the slice of each, and one with no named value in `OTHER`."""
         places = np.flatnonzero(rows.keys[: rows.starts[-1]] >> 32 == self._hash)
-        slices, hits = np.nonzero(np.array(list(self._values.of), np.int64)[:, None] == rows.keys[places])
-        owners = np.searchsorted(rows.starts, places[hits], side="right") - 1
-        rest = np.delete(amounts, owners, axis=1).sum(axis=1)
-        named = [np.bincount(slices, amount[owners], len(self._values.of)) for amount in amounts]
-        return np.vstack([rest, np.transpose(named)])
+        keys, slices = rows.keys[places], np.zeros(len(places), np.int64)
+        for number, key in enumerate(self._values.of, 1):
+            slices[keys == key] = number
+        owners, slices = np.repeat(np.arange(rows.size), np.diff(rows.starts))[places[slices > 0]], slices[slices > 0]
+        sums = np.transpose([np.bincount(slices, amount[owners], 1 + len(self._values.of)) for amount in amounts])
+        return np.vstack([(amounts * (np.bincount(owners, minlength=rows.size) == 0)).sum(axis=1), sums[1:]])
 
     def _spellings(self, event: bytes) -> Iterator[tuple[int, str]]:
         how = self._encoder.settings.declared.get(self._field, FieldSettings())
