@@ -32,7 +32,10 @@ class Served:
         self.ledger, self.status = Ledger.of(self.follower.header), Status.read(store.folder)
         self.delays: dict[str, float] = {}
         """How long the latest events typically took to be served, by their kind."""
-        if self.follower.version == Version() and not store.files():
+        empty = self.follower.version == Version() and not store.files()
+        # A heartbeat is never written before the first checkpoint.
+        self._lost = "the store has been learned in, and its snapshots are gone" if empty and self.status.time else None
+        if empty and not self._lost:
             log.info("%s has no snapshot yet. Serving a blank model until it has", store.folder)
 
     async def follow(self) -> None:
@@ -56,6 +59,7 @@ class Served:
                 swap, self._failure = None, str(error)
             if swap:
                 swap()
+                self._lost = None
                 self.ledger = Ledger.of(self.follower.header)
                 self._time_events()
             else:
@@ -73,7 +77,7 @@ class Served:
     @property
     def problem(self) -> str | None:
         damaged = ", ".join(f"{kind} {version}" for version, kind in sorted(self.follower.damaged))
-        return self._failure or (f"damaged snapshots: {damaged}" if damaged else None)
+        return self._failure or self._lost or (f"damaged snapshots: {damaged}" if damaged else None)
 
     def named(self, name: str | None) -> tuple[Model, str, str]:
         """Return the model, the name of the one of its learners that answers, and its version."""
