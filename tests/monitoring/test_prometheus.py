@@ -72,7 +72,7 @@ def test_prometheus_finds_data_for_every_panel_and_rule(livectr):
     empty |= {
         found for rule in RULES for found in re.findall(r"(?<![:\w])livectr_\w+(?:{(?!route).*?})?", rule["expr"])
     }
-    empty.add('livectr_event_to_served_seconds_count{kind="joined"}')
+    empty.add('livectr_event_to_served_seconds_count{kind="joined"} > 0')
 
     with httpx.Client(base_url=f"http://127.0.0.1:{port}/api/v1", trust_env=False) as prometheus:
 

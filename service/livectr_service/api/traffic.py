@@ -28,6 +28,8 @@ EVENT_TO_SERVED = Histogram(
     buckets=(0.1, 0.25, 0.5, 0.75, 1, 1.5, 2.5, 5, 10, 30, 60, 65, 90, 300, 900, 3600),
     registry=OWN,
 )
+for _kind in ("labelled", "joined"):  # So that the first observation shows as a rise.
+    EVENT_TO_SERVED.labels(_kind)
 _SAMPLED = Counter("livectr_sampled_requests", "Requests whose fields were counted.", registry=OWN)
 _PRESENT = Counter("livectr_sampled_request_fields", "Sampled requests that had a field.", ["field"], registry=OWN)
 
