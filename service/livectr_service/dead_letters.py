@@ -2,16 +2,15 @@
 
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from kafka import KafkaConsumer, TopicPartition
-
 from livectr_service.config import Config
-from livectr_service.sources.kafka.client import Admin, Cluster
+from livectr_service.sources.kafka import open_cluster
+from livectr_service.sources.kafka.outage import OutageError
 from livectr_service.sources.settings import KafkaSettings
 
 log = logging.getLogger(__name__)
@@ -49,20 +48,25 @@ def _filed(folder: Path) -> Iterator[Letter]:
 
 
 def _in_topic(settings: KafkaSettings) -> Iterator[Letter]:
-    cluster, topic = Cluster(settings), settings.dead_letter_topic
-    consumer = cluster.connect(KafkaConsumer, auto_offset_reset="earliest", enable_auto_commit=False)
-    with cluster.explained(), consumer, closing(Admin(cluster)) as admin:
-        if topic not in consumer.topics():
-            return
-        for name, span in admin.spans(admin.describe(topic).online).items():
-            partition = TopicPartition(topic, int(name.rpartition(":")[2]))
-            consumer.assign([partition])
-            consumer.seek(partition, span.start)
-            while consumer.position(partition) < span.stop:
-                if not (records := consumer.poll(1000).get(partition, ())):
-                    admin.describe(topic)  # A consumer whose broker has gone would wait for ever.
-                for record in records:
-                    headers = {key: text.decode() for key, text in record.headers}
-                    origin, reason, detail = (headers.get(key, "") for key in ("origin", "reason", "detail"))
-                    time = datetime.fromtimestamp(record.timestamp / 1000, UTC).isoformat(timespec="milliseconds")
-                    yield Letter(time, origin, reason, detail, (record.value or b"").decode("utf-8", "surrogateescape"))
+    topic = settings.dead_letter_topic
+    cluster = open_cluster(settings.model_copy(update={"topic": topic, "click_topic": None}))
+    with closing(cluster.admin()) as admin:
+        try:
+            spans = admin.spans(admin.describe(topic).online)
+        except OutageError as error:
+            if error.need.endswith("to be created"):  # Nothing has been set aside yet.
+                return
+            raise
+        for partition, span in spans.items():
+            with closing(cluster.consumer({partition: span.start}, envelopes=True)) as consumer:
+                while consumer.offsets()[partition] < span.stop:
+                    if not (chunks := consumer.poll(1, frozenset())):
+                        admin.describe(topic)  # A consumer whose broker has gone would wait for ever.
+                    for chunk in chunks:
+                        yield from map(_letter, chunk.times, chunk.headers, chunk.values)
+
+
+def _letter(milliseconds: int, headers: Sequence[tuple[str, bytes]], value: bytes) -> Letter:
+    origin, reason, detail = (dict(headers).get(name, b"").decode() for name in ("origin", "reason", "detail"))
+    time = datetime.fromtimestamp(milliseconds / 1000, UTC).isoformat(timespec="milliseconds")
+    return Letter(time, origin, reason, detail, value.decode("utf-8", "surrogateescape"))

@@ -33,12 +33,13 @@ def test_a_new_store_serves_at_once_and_events_change_what_it_serves(livectr, so
 def test_a_poison_message_is_set_aside_and_can_be_mended(livectr, source, request):
     good, mendable = events(0, 2), b'{"label": "clicked",\n "features": {"ad": "ad-1"}}'
     assert source == "embedded" or livectr.call("dead-letters") == ""
+    # Killed before its next checkpoint, the learner sets the same records aside again.
+    service = livectr.start("run", snapshots__checkpoint_seconds=600)
+    service.until(lambda: livectr.store.files() and livectr.ledger().position.offsets)
     if source == "kafka":
         request.getfixturevalue("kafka").produce(livectr.settings["kafka__topic"], [good[0], b"\xff", None, good[1]])
     else:
         livectr.append([good[0], b"\xff", b"", good[1]])
-    # Killed before a checkpoint, the learner sets the same records aside again.
-    service = livectr.start("run", snapshots__checkpoint_seconds=600)
     service.reports(events_learned=2, rejected_by_reason={"invalid_json": 2})
     service.learner().kill()
     livectr.append([mendable])
@@ -46,6 +47,8 @@ def test_a_poison_message_is_set_aside_and_can_be_mended(livectr, source, reques
     assert service.predict(PROBE) == probability(unbroken(livectr.store, good))
 
     letters = [json.loads(line) for line in livectr.call("dead-letters").splitlines()]
+    if source == "kafka":
+        assert list(map(json.loads, livectr.call("dead-letters", kafka__client="confluent").splitlines())) == letters
     assert [(letter["origin"][-4:], letter["reason"], letter["value"]) for letter in letters] == [
         (":0:1", "invalid_json", "\udcff"),
         (":0:2", "invalid_json", ""),
