@@ -10,12 +10,13 @@ import contextlib
 import http.client
 import json
 import random
+import signal
 import tempfile
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
@@ -151,7 +152,7 @@ def malformed(livectr: Livectr, count: int, chance: random.Random) -> str:
     return f"{count // 2:,} events set aside, requests by status {dict(statuses)}, weights unchanged"
 
 
-def growth(livectr: Livectr, count: int, _: random.Random) -> str:
+def growth(livectr: Livectr, count: int, chance: random.Random) -> str:
     """Learn ids that never repeat, with the default tables, and compare the last quarter with those before it."""
     livectr.settings = {"store": livectr.store.folder, "port": 0}
     service = livectr.start("run", snapshots__checkpoint_seconds=5, snapshots__keep_hours=0)
@@ -171,7 +172,7 @@ def growth(livectr: Livectr, count: int, _: random.Random) -> str:
     with repeating(measure):
         for sent in range(0, count, BATCH):
             ids = range(sent, min(sent + BATCH, count))
-            service.send([template % (n % 7 == 0, n, n, n, n % 100) for n in ids])
+            service.send([template % (chance.random() < 0.15, n, n, n, n % 100) for n in ids])
             service.reports(lambda report, sent=sent: report["events_learned"] >= sent - 50 * BATCH)
         service.reports(events_learned=count)
     assert service.stop() == 0
@@ -203,7 +204,8 @@ def main() -> None:
     parser.add_argument("--events", type=int, default=20_000_000, help="too few end before the tables and log are full")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    with ThreadPoolExecutor(1) as beside:  # Most of a kill's time is the next learner's start, on one core.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the services are stopped too.
+    with ProcessPoolExecutor(1) as beside:  # Most of a kill's time is the next learner's start, on one core.
         on_kafka = beside.submit(run, "kills, Kafka", kills, options.kills // 2, options.seed)
         run("kills, embedded log", kills, options.kills - options.kills // 2, options.seed)
         on_kafka.result()

@@ -85,6 +85,7 @@ def test_kills_while_a_snapshot_is_written_or_cleaned_up_lose_nothing(livectr):
 def test_workers_keep_their_model_until_the_replay_has_caught_up(livectr):
     livectr.settings["snapshots__checkpoint_seconds"] = 600
     learner, api = livectr.start("learn"), livectr.start("serve")
+    learner.until(lambda: livectr.store.files() and livectr.ledger().position.offsets)
     api.send(events(0, 35_000))
     served = api.reports(events_learned=35_000)
     learner.kill()
