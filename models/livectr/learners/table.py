@@ -1,7 +1,7 @@
 """A hashed table of weights, which knows the rows that learning has touched."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
@@ -13,6 +13,8 @@ from livectr.compiled.machine import at, prefetch, put
 
 Shape = tuple[int, int, int]
 """Slots, parts and lanes. Part 0 holds the weights, and the optimiser's state lies beside them in the other parts."""
+Piece = tuple[NDArray[np.uint32], Floats]
+"""Some slots, and their rows."""
 
 _LINE = 64
 _PIECE_BYTES = 8 << 20
@@ -39,13 +41,13 @@ class Table:
         self._settled |= self.touched
         self.touched[:] = 0
 
-    def changes(self) -> Iterator[tuple[NDArray[np.uint32], Floats]]:
+    def changes(self) -> Iterator[Piece]:
         """Yield the slots changed since the last `settle`, with a copy of their weights."""
         slots = _slots(self.touched)
         if len(slots):
             yield slots, _take(self.data, slots, 1)
 
-    def contents(self) -> Iterator[tuple[NDArray[np.uint32], Floats]]:
+    def contents(self) -> Iterator[Piece]:
         """Yield every learned slot, with its whole row, in pieces of a few megabytes."""
         slots = _slots(self.touched | self._settled)
         size = max(1, _PIECE_BYTES // self.data[0].nbytes)
@@ -63,6 +65,17 @@ class Table:
     def assign(self, slots: NDArray[np.uint32], rows: Floats) -> None:
         """Set rows to what `changes` or `contents` gave. A table of weights alone takes only those."""
         _assign(self.data, self._settled, slots, rows)
+
+    def difference(self, pieces: Iterable[Piece]) -> Iterator[Piece]:
+        """Yield what to `assign`, in a table of weights alone, for it to hold these pieces and nothing else."""
+        given = np.zeros(len(self.data), np.bool_)
+        for slots, rows in pieces:
+            given[slots] = True
+            differs = (_take(self.data, slots, 1) != rows[:, :1]).any(axis=(1, 2))
+            yield slots[differs], np.ascontiguousarray(rows[differs, :1])
+        slots = _slots(self._settled)
+        slots = slots[~given[slots]]
+        yield slots, np.zeros((len(slots), *self.data.shape[1:]), np.float32)
 
 
 @inline

@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from livectr.learners.table import Piece, Table
 from livectr.model import Model
 from livectr.quality import Figures
 from livectr.settings import ModelSettings
@@ -73,21 +74,28 @@ def restore(snapshot: Snapshot, settings: ModelSettings | None = None, *, servin
     return model
 
 
-def changes(model: Model, snapshot: Snapshot) -> Iterator[Callable[[], None]]:
+def changes(model: Model, snapshot: Snapshot, *, replace: bool = False) -> Iterator[Callable[[], None]]:
     """Read and check each part of a snapshot, and yield the step that sets it in the model, which cannot fail.
 
-    A part that is missing or unsound raises `LookupError` or `ValueError`.
+    To `replace` a serving model's weights with a checkpoint's, the steps hold only what differs, which after a
+    restart is little. A part that is missing or unsound raises `LookupError` or `ValueError`.
     """
-    for piece in sorted({name.rpartition("/")[0] for name in snapshot.arrays}):
-        if table := model.tables.get(piece.partition("/")[0]):
-            slots, rows = snapshot.arrays[f"{piece}/slots"], _read(snapshot, f"{piece}/rows")
-            table.check(slots, rows)
-            yield partial(table.assign, slots, rows)
+    for name, table in model.tables.items():
+        pieces = _pieces(snapshot, name, table)
+        for piece in table.difference(pieces) if replace else pieces:
+            yield partial(table.assign, *piece)
     added = model.learners.keys() - snapshot.header.settings["models"]
     for name, array in (model.weights | ({"blend": model.blend.weights} if model.serving else model.state)).items():
         if name.partition(".")[0] not in added:
             yield partial(np.copyto, array, _read(snapshot, name, array))
     yield partial(setattr, model, "events_learned", snapshot.header.events_learned)
+
+
+def _pieces(snapshot: Snapshot, name: str, table: Table) -> Iterator[Piece]:
+    for piece in sorted({array.rpartition("/")[0] for array in snapshot.arrays if array.startswith(f"{name}/")}):
+        slots, rows = snapshot.arrays[f"{piece}/slots"], _read(snapshot, f"{piece}/rows")
+        table.check(slots, rows)
+        yield slots, rows
 
 
 def _read(snapshot: Snapshot, name: str, like: NDArray[Any] | None = None) -> NDArray[Any]:
