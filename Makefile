@@ -1,14 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+FLINK := 2.2.1
+FLINK_HOME = $$(echo $(CURDIR)/.cache/flink/lib/*/site-packages/pyflink)
+FLINK_JAR := mvn -B -q dependency:copy -Dartifact=org.apache.flink:
 
-.PHONY: demo test lint soak lock
+.PHONY: demo test test-flink lint soak lock
 
 demo: .venv/.run
 	@exec $(BIN)/livectr demo
 
 test: .venv/.dev
 	$(BIN)/pytest
+
+test-flink: .venv/.dev .cache/flink/.installed
+	FLINK_HOME=$(FLINK_HOME) $(BIN)/pytest tests/flink
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -31,4 +37,12 @@ lock:
 
 .venv/.dev .venv/.bench: .venv/.%: .venv/.run
 	$(PIP) --group $*
+	@touch $@
+
+# Only Flink's jars and scripts are used, so its Python dependencies are left out. Its SQL client lacks the gateway.
+.cache/flink/.installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check --no-deps apache-flink==$(FLINK) apache-flink-libraries==$(FLINK)
+	$(FLINK_JAR)flink-sql-gateway:$(FLINK) -DoutputDirectory=$(FLINK_HOME)/opt
+	$(FLINK_JAR)flink-sql-connector-kafka:5.0.0-2.2 -DoutputDirectory=$(FLINK_HOME)/lib
 	@touch $@
