@@ -23,3 +23,7 @@ class DamagedError(LivectrError):
 
 class BusyError(LivectrError):
     """Another process is writing to the store."""
+
+
+class SupersededError(LivectrError):
+    """Another process has taken this one's place as the store's writer."""

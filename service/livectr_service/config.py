@@ -3,7 +3,7 @@
 import os
 import tomllib
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AwareDatetime, ByteSize, Field, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
@@ -22,7 +22,7 @@ class SnapshotSettings(Settings):
     """How often the learner publishes, and what it keeps."""
 
     update_seconds: float = Field(default=0.5, gt=0)
-    """The least time between two updates, which carry what was learned to the API."""
+    """The least time between two updates, which carry what was learned to the API. Unless set, 2 in a bucket."""
     checkpoint_seconds: float = Field(default=60, gt=0)
     """The time between checkpoints. After a crash the learner replays from the last one."""
     write_budget: ByteSize = Field(default=ByteSize(50 * 2**20), gt=0)
@@ -38,8 +38,12 @@ class Config(BaseSettings, ModelSettings):
         env_prefix=PREFIX, env_nested_delimiter="__", env_ignore_empty=True, hide_input_in_errors=True
     )
 
-    store: Path = Path("livectr-store")
-    """The folder of snapshots, and of the embedded log."""
+    store: Annotated[str, Field(pattern="://")] | Path = Field(
+        default=Path("livectr-store"), union_mode="left_to_right"
+    )
+    """The folder of snapshots, and of the embedded log. With Kafka it may be `s3://BUCKET/PREFIX`."""
+    local_folder: Path = Path("livectr-local")
+    """With a store in a bucket, the learner's folder for dead letters that Kafka cannot take."""
     host: str = "127.0.0.1"
     """The address that the API listens on."""
     port: int = Field(default=8000, ge=0, le=65535)
@@ -75,6 +79,15 @@ class Config(BaseSettings, ModelSettings):
         if how and how.kind not in ("auto", "category"):
             raise ValueError(f"slice_field must be categorical, and {self.slice_field!r} is declared {how.kind}")
         return self
+
+    @property
+    def folder(self) -> Path:
+        """Where the embedded log and the dead-letter file are."""
+        if isinstance(self.store, Path):
+            return self.store
+        if not self.kafka.servers:
+            raise LivectrError("A store in a bucket needs Kafka, as the embedded log needs a folder. Give --kafka.")
+        return self.local_folder
 
     @property
     def url(self) -> str:

@@ -29,7 +29,7 @@ class Letter(NamedTuple):
 def read_dead_letters(config: Config) -> Iterator[Letter]:
     """Yield each letter once, though a replay writes it again: those in the store's files, then the topic's."""
     seen = set[int]()
-    for letters in (_filed(config.store), _in_topic(config.kafka) if config.kafka.servers else ()):
+    for letters in (_filed(config.folder), _in_topic(config.kafka) if config.kafka.servers else ()):
         for letter in letters:
             # A topic that was recreated uses its offsets again.
             if (key := hash((letter.origin, letter.value))) not in seen:

@@ -18,7 +18,7 @@ def launch(config: Config, *, learn: bool, demo: bool = False) -> int:
     """Run API workers and, if asked, the learner and simulated traffic, until a signal. Return an exit status."""
     with _bind(config.host, config.port) as listener, tempfile.TemporaryDirectory(prefix="livectr-") as scratch:
         if learn or not config.kafka.servers:  # A worker may be sent events before a learner has made the folder.
-            config.store.mkdir(parents=True, exist_ok=True)
+            config.folder.mkdir(parents=True, exist_ok=True)
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = scratch
         url = config.model_copy(update={"port": listener.getsockname()[1]}).url
         jobs = [

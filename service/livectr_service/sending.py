@@ -26,7 +26,7 @@ _LINES = {"content-type": "application/x-ndjson"}
 def sender(config: Config, url: str | None) -> Iterator[Send]:
     """Connect to `url` if there is one, else to Kafka if that is configured, else to the configured API."""
     if config.kafka.servers and not url:
-        with contextlib.closing(open_sink(config.kafka, config.log, config.store)) as sink:
+        with contextlib.closing(open_sink(config.kafka, config.log, config.folder)) as sink:
             yield lambda records, role="events": sink.append(records, role) or {}  # type: ignore[func-returns-value]
         return
     headers = {"authorization": f"Bearer {config.write_token.get_secret_value()}"} if config.write_token else {}

@@ -69,13 +69,14 @@ class _Classifier(Scorer, base.Classifier):
     @classmethod
     def load(cls, path: Path | str) -> Self:
         """Read what `save` wrote, a checkpoint, or a store's newest checkpoint. Of several models, take this one."""
-        path = Path(path)
-        if path.is_dir():
-            store = Store(path)
+        store = Store(path)
+        if store.remote or store.folder.is_dir():
             if not (versions := store.versions("checkpoint")):
                 raise LivectrError(f"{path} holds no model.")
-            path = store.path(versions[-1], "checkpoint")
-        with file.read(path) as snapshot:
+            opened = store.read(versions[-1], "checkpoint")
+        else:
+            opened = file.read(Path(path))
+        with opened as snapshot:
             return cls._from_snapshot(snapshot)
 
     @classmethod

@@ -60,7 +60,7 @@ class StoreScorer(Scorer):
     Parameters
     ----------
     store
-        The store's folder.
+        The store's folder, or `s3://BUCKET/PREFIX`.
     model
         Which of its models answers. By default, the served one.
     """

@@ -36,15 +36,24 @@ class Follower:
 
         Return the quick step that switches to it, which the caller takes between two predictions.
         """
+        newer = self._newer_checkpoints()
+        # A new epoch comes first, even if the learner of the old one has written more.
+        if step := self._load_newest([version for version in newer if version.epoch > self.version.epoch]):
+            return step
         if update := self._update(self.model, self.version.next()):
             return partial(self._switch, self.model, self.version.next(), *update)
-        if time.monotonic() - self._listed < _LIST_SECONDS:
-            return None
+        return self._load_newest(newer)
+
+    def _newer_checkpoints(self) -> list[Version]:
+        # Only in a bucket can an old learner still be writing.
+        if not self.store.remote and time.monotonic() - self._listed < _LIST_SECONDS:
+            return []
+        versions = self.store.versions("checkpoint")
         self._listed = time.monotonic()
-        newer = [version for version in self.store.versions("checkpoint") if version > self.version]
-        if newer and self._update(self.model, self.version.next()):  # It was written just now.
-            return self.fetch()
-        return next(filter(None, map(self._load, reversed(newer))), None)
+        return [version for version in versions if version > self.version]
+
+    def _load_newest(self, versions: list[Version]) -> Step | None:
+        return next(filter(None, map(self._load, reversed(versions))), None)
 
     def _load(self, version: Version) -> Step | None:
         loaded = self._read(version, "checkpoint", lambda snapshot: (restore(snapshot, serving=True), snapshot.header))

@@ -42,7 +42,7 @@ class Operation(NamedTuple):
 
 def create_app(config: Config) -> FastAPI:
     served = Served(Store(config.store), config.model)
-    sink = open_sink(config.kafka, config.log, config.store)
+    sink = open_sink(config.kafka, config.log, config.folder)
     handlers, access = Handlers(served, sink, config), Access(config)
     operations = [
         Operation("/v1/predict", handlers.predict, "read", bodies.Predict[_Object], _PREDICT),

@@ -17,9 +17,7 @@ from livectr_service.join.state import JoinState
 from livectr_service.learner.ledger import Ledger, Status
 
 log = logging.getLogger(__name__)
-_POLL_SECONDS = 0.02
 _STATUS_SECONDS = 0.25
-_SILENT_SECONDS = 30
 
 
 class Served:
@@ -28,15 +26,22 @@ class Served:
     def __init__(self, store: Store, settings: ModelSettings) -> None:
         self.follower = Follower(store, Model(settings, serving=True))
         self._failure: str | None = None
-        self.follower.catch_up()
-        self.ledger, self.status = Ledger.of(self.follower.header), Status.read(store.folder)
+        self._lost: str | None = None
+        try:
+            self.follower.catch_up()
+            # A heartbeat is never written before the first checkpoint.
+            learned_in = Status.read(store).time
+            if self.follower.version == Version() and not store.files():
+                if learned_in:
+                    self._lost = "the store has been learned in, and its snapshots are gone"
+                else:
+                    log.info("%s has no snapshot yet. Serving a blank model until it has", store)
+        except OSError as error:
+            log.error("Cannot read the store, and not ready until it can be: %s", error)
+            self._failure = str(error)
+        self.ledger, self.status = Ledger.of(self.follower.header), Status.read(store, wait=False)
         self.delays: dict[str, float] = {}
         """How long the latest events typically took to be served, by their kind."""
-        empty = self.follower.version == Version() and not store.files()
-        # A heartbeat is never written before the first checkpoint.
-        self._lost = "the store has been learned in, and its snapshots are gone" if empty and self.status.time else None
-        if empty and not self._lost:
-            log.info("%s has no snapshot yet. Serving a blank model until it has", store.folder)
 
     async def follow(self) -> None:
         await asyncio.gather(self._follow_versions(), self._follow_status())
@@ -44,7 +49,7 @@ class Served:
     async def _follow_status(self) -> None:
         while True:
             await asyncio.sleep(_STATUS_SECONDS)
-            self.status = await asyncio.to_thread(Status.read, self.follower.store.folder)
+            self.status = await asyncio.to_thread(Status.read, self.follower.store, wait=False)
 
     async def _follow_versions(self) -> None:
         while True:
@@ -63,7 +68,7 @@ class Served:
                 self.ledger = Ledger.of(self.follower.header)
                 self._time_events()
             else:
-                await asyncio.sleep(_POLL_SECONDS)
+                await asyncio.sleep(self.follower.store.poll_seconds)
 
     def _time_events(self) -> None:
         now, typical = time.time(), {}
@@ -95,7 +100,7 @@ class Served:
         shares = dict.fromkeys(model.learners, 0.0)
         for name, weight in zip(model.blend.inputs, model.blend.weights.tolist(), strict=False):
             shares[name.partition(".")[0]] += weight
-        silent = status.state != "stopped" and now - status.time > _SILENT_SECONDS
+        silent = status.state != "stopped" and status.overdue
         return bodies.ModelReport(
             version=str(self.follower.version),
             served=model.settings.serve,

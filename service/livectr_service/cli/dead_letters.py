@@ -27,7 +27,7 @@ def dead_letters(
     from livectr_service.reading.reader import REASONS
 
     settings = configure(config, kafka, topic, store=store)
-    if not settings.kafka.servers and not settings.store.is_dir():
+    if not settings.kafka.servers and not settings.folder.is_dir():
         raise LivectrError(f"There is no store at {settings.store}. Name one with --store.")
     if reason and reason not in REASONS:
         raise LivectrError(f"There is no reason {reason!r}. Choose among {', '.join(REASONS)}.")

@@ -9,7 +9,10 @@ if TYPE_CHECKING:
     from livectr_service.config import Config
 
 ConfigFile = Annotated[Path | None, Option("--config", "-c", help="The config file.", show_default="livectr.toml")]
-StoreFolder = Annotated[Path | None, Option("--store", help="The store's folder.", show_default="livectr-store")]
+StoreFolder = Annotated[
+    str | None,
+    Option("--store", metavar="DIR|URL", help="A folder, or s3://BUCKET/PREFIX.", show_default="livectr-store"),
+]
 Host = Annotated[str | None, Option(help="The address to listen on.", show_default="127.0.0.1")]
 Port = Annotated[int | None, Option(help="The port to listen on. 0 takes a free one.", show_default="8000")]
 Workers = Annotated[int | None, Option(help="The number of API processes.", show_default="1")]

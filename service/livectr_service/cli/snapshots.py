@@ -15,12 +15,12 @@ if TYPE_CHECKING:
 app = Typer(help="List, verify and roll back a store's snapshots.", no_args_is_help=True)
 
 
-def _open(config: Path | None, folder: Path | None) -> "Store":
+def _open(config: Path | None, location: str | None) -> "Store":
     from livectr.store.folder import Store
 
-    store = Store(configure(config, store=folder).store)
+    store = Store(configure(config, store=location).store)
     if not store.files():
-        raise LivectrError(f"{store.folder} holds no snapshots.")
+        raise LivectrError(f"{store} holds no snapshots.")
     return store
 
 
@@ -33,7 +33,7 @@ def list_checkpoints(config: ConfigFile = None, store: StoreFolder = None) -> No
     echo(f"{'version':<20} {'time (UTC)':<19} {'events learned':>16} {'recent log loss':>15} {'MB':>7}")
     for version in opened.versions("checkpoint"):
         try:
-            size = opened.path(version, "checkpoint").stat().st_size
+            size = opened.size(version, "checkpoint")
             with opened.read(version, "checkpoint") as snapshot:
                 header = snapshot.header
         except DamagedError:
@@ -76,7 +76,7 @@ def rollback(
 
     opened = _open(config, store)
     if not (kept := {str(kept): kept for kept in opened.versions("checkpoint")}.get(version)):
-        raise LivectrError(f"{opened.folder} has no checkpoint {version}. `livectr snapshots list` shows those it has.")
+        raise LivectrError(f"{opened} has no checkpoint {version}. `livectr snapshots list` shows those it has.")
     roll_back(opened, kept, replay=replay)
     fate = "replayed. Any that the source has dropped count as events_missed" if replay else "skipped"
     echo(f"Rolled back to {version}. The events since are {fate}.")

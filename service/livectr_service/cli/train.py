@@ -26,7 +26,9 @@ def train(
     paths: Paths,
     label: Label = None,
     model: Annotated[ModelName | None, Option(help="Train this learner alone, and serve it.")] = None,
-    store: Annotated[Path | None, Option(help="Leave the model in this new store, for `run` to continue.")] = None,
+    store: Annotated[
+        str | None, Option(metavar="DIR|URL", help="Leave the model in this new store, for `run` to continue.")
+    ] = None,
     predictions: Annotated[Path | None, Option(help="Write the served model's probability for each row.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print the results as JSON.")] = False,
     baseline: Annotated[str | None, Option(metavar="COL", help="Score these probabilities too, unlearned.")] = None,
@@ -72,7 +74,7 @@ def train(
         raise LivectrError(f"--predictions would overwrite {predictions}, which is being read.")
     if store:
         Store(store).require_empty()
-        with Store(store).writing():  # Fails now if a learner is starting there, or if the folder cannot be written.
+        with Store(store).writing():  # Fails now if a learner is starting there, or if the store cannot be written.
             pass
 
     rest = iter(files)

@@ -12,10 +12,10 @@ CLOSED = "lists_every_field"
 """A snapshot's note that its model has learned from flat files alone. The learner's snapshots do not have it."""
 
 
-def newest(folder: Path) -> Follower:
+def newest(location: Path | str) -> Follower:
     """Load the version that the API would serve. A learner may be running meanwhile."""
-    follower = Follower(Store(folder), Model(ModelSettings(), serving=True))
+    follower = Follower(Store(location), Model(ModelSettings(), serving=True))
     follower.catch_up()
     if not follower.version.epoch:
-        raise LivectrError(f"{folder} holds no model that can be read. `livectr train FILE --store DIR` makes one.")
+        raise LivectrError(f"{location} holds no model that can be read. `livectr train FILE --store DIR` makes one.")
     return follower

@@ -1,15 +1,18 @@
 """What the learner commits beside the weights, and what it says of itself meanwhile."""
 
-from pathlib import Path
+import time
 from typing import Any, Literal, Self
 
 import msgspec
 
+from livectr.store.folder import Store
 from livectr.store.snapshot import Header
 from livectr_service.join.state import JoinState
 from livectr_service.sources.base import Position
 
 State = Literal["learning", "replaying", "waiting", "stopped"]
+HEARTBEAT = "learner.json"
+_SILENT_SECONDS = 30
 
 
 class Ledger(msgspec.Struct):
@@ -128,17 +131,16 @@ class Status(msgspec.Struct):
     watched: Watched = Watched()
 
     @classmethod
-    def read(cls, folder: Path) -> Self:
+    def read(cls, store: Store, *, wait: bool = True) -> Self:
+        """Without `wait`, return at once the last heartbeat that was seen."""
         try:
-            return msgspec.json.decode((folder / "learner.json").read_bytes(), type=cls)
+            return msgspec.json.decode((store.get if wait else store.peek)(HEARTBEAT) or b"{}", type=cls)
         except (OSError, ValueError):
             return cls()
 
-    def write(self, folder: Path) -> None:
-        replace_file(folder / "learner.json", msgspec.json.encode(self))
+    def write(self, store: Store) -> None:
+        store.post(HEARTBEAT, msgspec.json.encode(self))
 
-
-def replace_file(path: Path, contents: bytes) -> None:
-    partial = path.with_suffix(".partial")
-    partial.write_bytes(contents)
-    partial.replace(path)
+    @property
+    def overdue(self) -> bool:
+        return time.time() - self.time > _SILENT_SECONDS

@@ -25,6 +25,7 @@ _HEARTBEAT_SECONDS = 0.5
 def learn(config: Config) -> None:
     """Learn until a signal says to stop, and leave a checkpoint."""
     stop, store = threading.Event(), Store(config.store)
+    config.folder.mkdir(parents=True, exist_ok=True)
     on_stop(stop.set)
     with store.writing(patience=5):  # A learner whose supervisor was killed may still be writing its last checkpoint.
         while not stop.is_set():
@@ -43,13 +44,13 @@ class Learner:
         position, start = self.ledger.position, self.ledger.replay_position()
         if config.kafka.servers and self.model.events_learned and not position.offsets and not config.start_at:
             raise LivectrError(
-                f"The model in {store.folder} did not learn from this topic, so where to join it is not known. "
+                f"The model in {store} did not learn from this topic, so where to join it is not known. "
                 "Give --start-at: the time at which its training data ended, `latest` or `earliest`."
             )
         self._pipeline = pipeline = Pipeline(config, self.model, self.ledger)
-        pipeline.watch.resume(Status.read(store.folder).watched)
+        pipeline.watch.resume(Status.read(store).watched)
         self._source = open_source(
-            config.kafka, config.log, store.folder, start,
+            config.kafka, config.log, config.folder, start,
             envelopes=pipeline.reader.needs_envelopes, start_at=config.start_at or "earliest",
         )  # fmt: skip
         self._publisher = Publisher(
@@ -68,7 +69,7 @@ class Learner:
 
     def run(self, stop: threading.Event) -> None:
         """Return when told to stop, or asked to roll back."""
-        while not stop.is_set() and not rollback.request_file(self._store).exists():
+        while not stop.is_set() and not rollback.requested(self._store):
             if self._replaying():
                 self._pipeline.watch.times.clear()  # These events are being served already.
             else:
@@ -122,4 +123,4 @@ class Learner:
         # A heartbeat with no checkpoint would make a new store look robbed. One that is not written shows by its age.
         with contextlib.suppress(OSError):
             if self._replaying() or publisher.version:
-                status.write(self._store.folder)
+                status.write(self._store)

@@ -26,6 +26,14 @@ class Checkpoint(NamedTuple):
     mark: object = None
 
 
+class Update(NamedTuple):
+    """Kept until it is known to be written. A write that fails may yet have landed, so its version has no other use."""
+
+    version: Version
+    snapshot: Snapshot
+    started: float
+
+
 class Publisher:
     """Publishes one epoch. A write that fails, as on a full disk, loses nothing and is tried again."""
 
@@ -42,7 +50,11 @@ class Publisher:
         self.version: Version | None = None
         self._updated: object = None
         self._update_due = self._checkpoint_due = 0.0
-        self._writer = ThreadPoolExecutor(1)
+        given = "update_seconds" in settings.model_fields_set
+        self._update_seconds = settings.update_seconds if given else store.update_seconds
+        self._writer = ThreadPoolExecutor(2)
+        self._unsent: Update | None = None
+        self._sending: Future[int] | None = None
         self._writing: Future[Checkpoint] | None = None
         self.written: dict[str, Written] = {}
         self.failures = 0
@@ -55,52 +67,63 @@ class Publisher:
     def tick(self, *, final: bool = False) -> None:
         """Write what is due or, if `final`, all that is not yet durable."""
         self._collect(wait=final)
+        if self._unsent and not self._sending and (final or time.monotonic() >= self._update_due):
+            self._send(self._unsent)
+            self._collect(wait=final)
+        if self._unsent:
+            return
         now, mark, durable = time.monotonic(), self._pipeline.mark, self._durable
         # Where a stream starts is fixed at once: `latest` would mean another place after a crash.
         started = durable and self._pipeline.ledger.position.offsets and not durable.position.offsets
         checkpoint = not self._writing and (final or now >= self._checkpoint_due or (started and not self.problem))
         if self.version is None or durable is None:
             if checkpoint:
-                self._checkpoint(self._store.new_epoch())
-                self._collect(wait=True)
+                self._begin_epoch()
             return
         checkpoint = checkpoint and durable.mark != mark
         if self._updated != mark and (final or checkpoint or now >= self._update_due):
             self._update(self.version.next())
-        if checkpoint and self._updated == mark:
+        if checkpoint:
             self._checkpoint(self.version)
-        elif checkpoint:
-            self._checkpoint_due = now + _RETRY_SECONDS
         self._collect(wait=final)
 
     def close(self) -> None:
         self._writer.shutdown()
 
+    def _begin_epoch(self) -> None:
+        try:
+            self._checkpoint(self._store.new_epoch())
+        except OSError as error:
+            self._checkpoint_due = self._failed("checkpoint", error)
+        self._collect(wait=True)
+
     def _write(self, version: Version, kind: Kind, snapshot: Snapshot, started: float) -> int:
         size = self._store.write(version, kind, snapshot)
-        self.written = self.written | {kind: Written(time.time(), size, time.monotonic() - started)}
+        self.written[kind] = Written(time.time(), size, time.monotonic() - started)
         return size
 
     def _update(self, version: Version) -> None:
+        """Copy what has changed, and write the copy while learning goes on."""
         started = time.monotonic()
-        try:
-            size = self._write(version, "update", self._pipeline.snapshot(whole=False), started)
-        except OSError as error:
-            self._update_due = self._failed("update", error)
-            return
+        self._send(Update(version, self._pipeline.snapshot(whole=False), started))
         for table in self._pipeline.model.tables.values():
             table.settle()
         self._pipeline.watch.times.clear()
-        self._problems.pop("update", None)
         self.version, self._updated = version, self._pipeline.mark
-        self._update_due = started + max(self._settings.update_seconds, size / self._settings.write_budget)
+
+    def _send(self, update: Update) -> None:
+        self._unsent = update
+        self._sending = self._writer.submit(self._write, update.version, "update", update.snapshot, update.started)
 
     def _checkpoint(self, version: Version) -> None:
         """Copy the model, and write the copy while learning goes on."""
         started, snapshot, ledger = time.monotonic(), self._pipeline.snapshot(whole=True), self._pipeline.ledger
         checkpoint = Checkpoint(version, ledger.position, ledger.replay_position(), self._pipeline.mark)
+        sending = self._sending
 
         def write() -> Checkpoint:
+            if sending:  # A follower that saw the checkpoint first would load all of it.
+                sending.result()
             self._write(version, "checkpoint", snapshot, started)
             if self._durable:
                 prune(self._store, self._durable.version, self._settings.keep_hours)
@@ -110,9 +133,24 @@ class Publisher:
         self._checkpoint_due = started + self._settings.checkpoint_seconds
 
     def _collect(self, *, wait: bool) -> None:
-        if not self._writing or not (wait or self._writing.done()):
+        if self._unsent and self._sending and (wait or self._sending.done()):
+            sending, self._sending = self._sending, None
+            self._collect_update(sending, self._unsent.started)
+        if self._writing and (wait or self._writing.done()):
+            writing, self._writing = self._writing, None
+            self._collect_checkpoint(writing)
+
+    def _collect_update(self, sending: Future[int], started: float) -> None:
+        try:
+            size = sending.result()
+        except OSError as error:
+            self._update_due = self._failed("update", error)
             return
-        writing, self._writing = self._writing, None
+        self._problems.pop("update", None)
+        self._unsent = None
+        self._update_due = started + max(self._update_seconds, size / self._settings.write_budget)
+
+    def _collect_checkpoint(self, writing: Future[Checkpoint]) -> None:
         try:
             checkpoint = writing.result()
         except OSError as error:

@@ -10,7 +10,7 @@ from livectr.settings import ModelSettings
 from livectr.store.fit import fit
 from livectr.store.folder import Store, Version
 from livectr.store.snapshot import restore
-from livectr_service.learner.ledger import Ledger, Status
+from livectr_service.learner.ledger import HEARTBEAT, Ledger, Status
 
 log = logging.getLogger(__name__)
 
@@ -26,8 +26,8 @@ class Recovered(NamedTuple):
 def recover(store: Store, wanted: ModelSettings) -> Recovered:
     """Load the newest sound checkpoint. Start from scratch only in a store that has never had a snapshot."""
     checkpoints, updates = store.versions("checkpoint"), store.versions("update")
-    if not checkpoints and not updates and not (store.folder / "learner.json").exists():
-        log.info("Starting a new model in %s", store.folder)
+    if not checkpoints and not updates and store.get(HEARTBEAT) is None:
+        log.info("Starting a new model in %s", store)
         return Recovered(Model(wanted), Ledger())
     for damaged, version in enumerate(reversed(checkpoints)):
         try:
@@ -43,14 +43,14 @@ def recover(store: Store, wanted: ModelSettings) -> Recovered:
             ledger.damaged_snapshots += 1
         return Recovered(model, ledger, version, _served(store, [update for update in updates if update > version]))
     raise LivectrError(
-        f"{store.folder} has been learned in, but has no sound checkpoint left. Restore one from a backup, "
-        "or use a new folder to start from scratch."
+        f"{store} has been learned in, but has no sound checkpoint left. Restore one from a backup, "
+        "or use a new store to start from scratch."
     )
 
 
 def _last_begun(store: Store) -> float:
     """Return when the last checkpoint that the heartbeat knows of was begun."""
-    written = Status.read(store.folder).written.get("checkpoint")
+    written = Status.read(store).written.get("checkpoint")
     return written.time - written.seconds if written else 0
 
 

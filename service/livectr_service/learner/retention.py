@@ -5,7 +5,7 @@ import contextlib
 from livectr.errors import DamagedError
 from livectr.store.folder import Store, Version
 from livectr_service.learner.ledger import Ledger
-from livectr_service.learner.rollback import request_file
+from livectr_service.learner.rollback import REQUEST
 
 
 def prune(store: Store, fallback: Version, keep_hours: int) -> None:
@@ -13,7 +13,7 @@ def prune(store: Store, fallback: Version, keep_hours: int) -> None:
 
     Only hours that have a checkpoint count, so a pause in the stream never costs the last good version.
     """
-    if request_file(store).exists():  # It may name any checkpoint.
+    if store.get(REQUEST) is not None:  # It may name any checkpoint.
         return
     for version in store.versions("update"):
         if version <= fallback:

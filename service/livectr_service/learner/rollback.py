@@ -6,7 +6,6 @@ Only the store's writer can do that, so the operator leaves a request, which who
 import contextlib
 import logging
 import time
-from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
@@ -14,10 +13,11 @@ from msgspec.structs import replace
 from livectr.errors import BusyError, DamagedError, LivectrError
 from livectr.store.folder import Store, Version
 from livectr.store.snapshot import Header, Snapshot
-from livectr_service.learner.ledger import Ledger, replace_file
+from livectr_service.learner.ledger import Ledger, Status
 from livectr_service.sources.base import Position
 
 log = logging.getLogger(__name__)
+REQUEST, _FAILED = "rollback.json", "rollback.failed"
 
 
 class Request(msgspec.Struct):
@@ -25,31 +25,32 @@ class Request(msgspec.Struct):
     replay: bool
 
 
-def request_file(store: Store) -> Path:
-    return store.folder / "rollback.json"
+def requested(store: Store) -> bool:
+    return store.peek(REQUEST) is not None
 
 
 def roll_back(store: Store, version: Version, *, replay: bool) -> None:
     """Return once the rollback is durable, whether or not a learner is running."""
     store.verify(version, "checkpoint")
-    failed = request_file(store).with_suffix(".failed")
-    failed.unlink(missing_ok=True)
-    replace_file(request_file(store), msgspec.json.encode(Request(version, replay)))
+    store.remove(_FAILED)
+    store.put(REQUEST, msgspec.json.encode(Request(version, replay)))
     log.info("Waiting for the store's writer to roll back")
-    while request_file(store).exists():
-        with contextlib.suppress(BusyError), store.writing(patience=0.2):
-            carry_out(store)
-    if failed.exists():
+    while store.get(REQUEST) is not None:
+        # Becoming a bucket's writer would oust a learner that is about to do this itself.
+        if not store.remote or Status.read(store).overdue:
+            with contextlib.suppress(BusyError), store.writing(patience=0.2):
+                carry_out(store)
+        time.sleep(store.poll_seconds)
+    if store.get(_FAILED) is not None:
         raise LivectrError(f"The rollback to {version} failed, and changed nothing. The writer's log says why.")
 
 
 def carry_out(store: Store) -> None:
     """If a rollback is asked for, make the kept version the first of a new epoch. The caller is the store's writer."""
-    path = request_file(store)
-    if not path.exists():
+    if (asked := store.get(REQUEST)) is None:
         return
     try:
-        request = msgspec.json.decode(path.read_bytes(), type=Request)
+        request = msgspec.json.decode(asked, type=Request)
         with store.read(request.version, "checkpoint") as kept:
             ledger = (_replaying if request.replay else _skipping)(kept.header, _newest(store))
             ledger.time, ledger.rolled_back_to = time.time(), str(request.version)
@@ -57,11 +58,11 @@ def carry_out(store: Store) -> None:
             store.write(store.new_epoch(), "checkpoint", Snapshot(header, dict(kept.arrays)))
     except (DamagedError, OSError, msgspec.DecodeError) as error:
         log.error("Cannot roll back: %s", error)
-        path.replace(path.with_suffix(".failed"))
-        return
-    verb = "replaying" if request.replay else "skipping"
-    log.warning("Rolled back to version %s, %s the events since", request.version, verb)
-    path.unlink()
+        store.put(_FAILED, asked)
+    else:
+        verb = "replaying" if request.replay else "skipping"
+        log.warning("Rolled back to version %s, %s the events since", request.version, verb)
+    store.remove(REQUEST)
 
 
 def _replaying(kept: Header, newest: Header) -> Ledger:
