@@ -3,7 +3,7 @@ FROM python:3.11-slim AS base
 FROM base AS build
 WORKDIR /src
 COPY . .
-RUN python -m venv /opt/livectr && /opt/livectr/bin/pip install --no-cache-dir --constraint constraints.txt .
+RUN python -m venv /opt/livectr && /opt/livectr/bin/pip install --no-cache-dir --constraint constraints.txt ".[s3]"
 
 FROM base
 RUN useradd --uid 10001 livectr && install --directory --owner livectr /data /var/cache/livectr

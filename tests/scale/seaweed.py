@@ -3,6 +3,7 @@
 import json
 import subprocess
 import time
+from pathlib import Path
 
 import httpx
 from tests.kafka_broker import free_ports
@@ -48,12 +49,17 @@ class Seaweed:
             self.process.kill()
             self.process.wait()
             self.process = None
+            for port in self._ports.values():  # No option moves these.
+                for socket in Path("/tmp").glob(f"seaweedfs-*-grpc-{port}.sock"):
+                    socket.unlink()
 
     def _takes_writes(self):
         # The filer needs no signature, and to it a bucket is a folder.
         probe = f"http://127.0.0.1:{self._ports['-filer.port']}/buckets/models/probe"
-        with httpx.Client(trust_env=False, timeout=30) as client:
+        with httpx.Client(trust_env=False, timeout=1) as client:
             try:
-                return client.get(f"{self.url}/healthz").is_success and client.put(probe, content=b"probe").is_success
+                # After the very first write, and after a restart, the server takes none for 15 s.
+                written = all(client.put(probe, content=b"probe").is_success for _ in range(2))
+                return written and client.get(f"{self.url}/healthz").is_success
             except httpx.TransportError:
                 return False

@@ -37,9 +37,10 @@ def test_of_racing_conditional_writes_the_first_is_never_replaced(url):
         bucket.put_if_absent(name, contents)
         return bucket.get(name)
 
-    with ThreadPoolExecutor(8) as pool:
-        for n in range(20):
-            assert len(set(pool.map(race, [f"race/{n}"] * 8, [b"%d" % i for i in range(8)]))) == 1
+    with ThreadPoolExecutor(20) as pool:
+        races = [[pool.submit(race, f"race/{n}", contents) for contents in (b"one", b"other")] for n in range(10)]
+    for n, (one, other) in enumerate(races):
+        assert one.result() == other.result() == race(f"race/{n}", b"late") != b"late"
 
 
 @pytest.mark.parametrize("notes", [{}, {"long": random.Random(1).randbytes(10**5).hex()}])
