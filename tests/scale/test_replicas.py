@@ -98,8 +98,10 @@ def test_a_killed_learner_a_frozen_learner_and_a_restarted_store_lose_and_repeat
         # At most the update and the checkpoint that were under way can land.
         assert len({file for file in store.files() if file[0].epoch < epoch} - older) <= 2
 
-        seaweed.stop()
+        seaweed.process.send_signal(signal.SIGSTOP)  # Requests to it now hang, and those to the replicas must not.
         send()
+        deployment.replicas[0].reports(lambda report: report["age_seconds"] > 5)
+        seaweed.stop()
         successor.says("Cannot write the update")
         send()
         late = deployment.livectr.start("serve")

@@ -45,6 +45,7 @@ class Fence:
             self._last = claim
 
     def new_epoch(self, at_least: int) -> int:
+        self.check()
         assert self._last, "Only the writer takes an epoch"
         claim = Claim(self._last.number + 1, max(at_least, self._last.epoch + 1), self._holder)
         self._bucket.put_if_absent(f"claims/{claim.number}", msgspec.json.encode(claim))
