@@ -5,13 +5,15 @@ FLINK := 2.2.1
 FLINK_HOME = $$(echo $(CURDIR)/.cache/flink/lib/*/site-packages/pyflink)
 FLINK_JAR := mvn -B -q dependency:copy -Dartifact=org.apache.flink:
 
-.PHONY: demo test test-flink lint soak lock
+.PHONY: demo test test-flink lint bench soak lock
 
 demo: .venv/.run
 	@exec $(BIN)/livectr demo
 
+# The tests mostly wait on other processes, so three run at once. They share kernels that are compiled first.
 test: .venv/.dev
-	$(BIN)/pytest
+	$(BIN)/python -m livectr_service.precompile
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 test-flink: .venv/.dev .cache/flink/.installed
 	FLINK_HOME=$(FLINK_HOME) $(BIN)/pytest tests/flink
@@ -20,6 +22,9 @@ lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+bench: .venv/.dev .venv/.bench
+	$(BIN)/python -m benchmarks.speed
 
 soak: .venv/.dev
 	$(BIN)/python -m benchmarks.soak

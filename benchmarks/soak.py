@@ -20,6 +20,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
+
 from tests.kafka_broker import JARS, Broker, fetch_jars
 from tests.service.learned import PROBE, assert_holds, events, learn, probability, unbroken
 from tests.service.running import PATIENCE, Livectr, Process

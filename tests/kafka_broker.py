@@ -1,5 +1,6 @@
 """The `kafka` fixture: one real Apache Kafka broker on loopback, shared by the whole test run."""
 
+import fcntl
 import shutil
 import socket
 import subprocess
@@ -181,8 +182,11 @@ def kafka(tmp_path_factory):
     for program in ("java", "openssl") if JARS.exists() else ("java", "openssl", "mvn"):
         if not shutil.which(program):
             pytest.skip(f"Tests on Apache Kafka need `{program}`, which is not installed")
-    if not JARS.exists():
-        fetch_jars()
+    JARS.parent.mkdir(exist_ok=True)
+    with (JARS.parent / "kafka.lock").open("w") as lock:  # Tests run in several processes.
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not JARS.exists():
+            fetch_jars()
     broker = Broker(tmp_path_factory.mktemp("kafka"))
     try:
         broker.start()

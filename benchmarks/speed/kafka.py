@@ -4,11 +4,11 @@ import contextlib
 import sys
 
 from confluent_kafka import Producer
-from tests import kafka_broker
 
 from benchmarks.peers import run
 from benchmarks.speed.bench import FM8, HEAD, LIVECTR, marginal
 from livectr.store.folder import Store
+from tests import kafka_broker
 
 
 def fill(broker, file):

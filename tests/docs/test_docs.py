@@ -8,8 +8,6 @@ from pathlib import Path
 
 import pytest
 import typer
-from tests.docs.reference import reference
-from tests.service.running import Livectr
 
 from livectr.features.encoder import Encoder
 from livectr.settings import ModelSettings
@@ -17,6 +15,8 @@ from livectr_service.cli import app
 from livectr_service.config import load_config
 from livectr_service.reading.reader import REASONS, Reader
 from livectr_service.sources.base import Chunk
+from tests.docs.reference import reference
+from tests.service.running import Livectr
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])

@@ -9,6 +9,7 @@ from pathlib import Path
 import httpx
 import pytest
 import yaml
+
 from tests.kafka_broker import free_ports
 
 SUBMIT = Path(__file__).parents[2] / "deploy" / "flink" / "submit.sh"

@@ -8,12 +8,12 @@ from datetime import UTC, datetime, timedelta, timezone
 from hashlib import md5
 
 import pytest
-from tests.join.rig import T0, Rig, click, impression
-from tests.join.test_labels import LATENESS, WINDOW, streams
 
 from livectr_service.sources import open_source
 from livectr_service.sources.base import Position
 from livectr_service.sources.settings import KafkaSettings, LogSettings
+from tests.join.rig import T0, Rig, click, impression
+from tests.join.test_labels import LATENESS, WINDOW, streams
 
 PARTITIONS = [f"{topic}:{number}" for topic in ("impressions", "clicks") for number in range(2)]
 FEATURES = (

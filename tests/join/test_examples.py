@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import fastavro
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
+
 from tests.join.rig import T0, Rig
 
 AVRO = {

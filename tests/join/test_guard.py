@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from tests.join.rig import Rig, click, impression
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
 from tests.join.rig import T0, Rig, click, impression
 
 WINDOW, LATENESS = 100, 10

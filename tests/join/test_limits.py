@@ -1,9 +1,9 @@
 """The join at its memory limit, and when the log loses events."""
 
 import msgspec
-from tests.join.rig import Rig, click, impression
 
 from livectr_service.sources.base import Progress
+from tests.join.rig import Rig, click, impression
 
 
 def test_at_the_limit_impressions_are_set_aside_whatever_their_label(caplog):

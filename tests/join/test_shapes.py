@@ -4,11 +4,11 @@ import json
 
 import numpy as np
 import pytest
-from tests.join.rig import T0, Rig, click, impression
 
 from livectr.explain import explain
 from livectr.features.encoder import Encoder
 from livectr.settings import ModelSettings
+from tests.join.rig import T0, Rig, click, impression
 
 TOPICS = ["impressions:0", "clicks:0"]
 

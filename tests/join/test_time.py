@@ -3,6 +3,7 @@
 import time
 
 import pytest
+
 from tests.join.rig import T0, Rig, click, impression
 
 TOPICS = ["impressions:0", "clicks:0"]

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from tests.library.helpers import constant_loss, learn, log_loss, predict, settings, traffic
 
 from livectr.model import Model
 from livectr.store.snapshot import capture, restore
+from tests.library.helpers import constant_loss, learn, log_loss, predict, settings, traffic
 
 FIRST, SECOND = 20_000, 40_000
 

@@ -6,6 +6,16 @@ import json
 
 import numpy as np
 import pytest
+
+from livectr.errors import InputError, LivectrError
+from livectr.explain import explain
+from livectr.model import Model, table_bytes
+from livectr.quality import probability
+from livectr.settings import ModelSettings
+from livectr.store import file
+from livectr.store.folder import Store
+from livectr.store.follower import Follower
+from livectr.store.snapshot import capture, restore
 from tests.library.helpers import (
     MODELS,
     OPTIMISERS,
@@ -25,16 +35,6 @@ from tests.library.helpers import (
     varied,
     varied_events,
 )
-
-from livectr.errors import InputError, LivectrError
-from livectr.explain import explain
-from livectr.model import Model, table_bytes
-from livectr.quality import probability
-from livectr.settings import ModelSettings
-from livectr.store import file
-from livectr.store.folder import Store
-from livectr.store.follower import Follower
-from livectr.store.snapshot import capture, restore
 
 EVENTS, PROBES = varied_events(300), varied(20, seed=5)
 AD = {"site": "espn", "ad": "shoes"}

@@ -5,12 +5,12 @@ import math
 
 import numpy as np
 import pytest
-from tests.library.helpers import event, text
 
 from livectr.errors import InputError
 from livectr.features.codes import MAX_BYTES, MAX_DEPTH, MAX_FEATURES
 from livectr.features.encoder import Encoder
 from livectr.settings import ModelSettings
+from tests.library.helpers import event, text
 
 KINDS = {"c": "category", "b": "bucket", "n": "number", "r": "raw", "t": "time", "i": "ignore", "n.id": "category"}
 ENCODER = Encoder(ModelSettings(fields=KINDS))

@@ -8,6 +8,11 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from river import checks, compose, evaluate, metrics, model_selection
+
+from livectr import BlendClassifier, FFMClassifier, FMClassifier, LRClassifier, Poly2Classifier, StoreScorer
+from livectr.errors import InputError, LivectrError
+from livectr.store.folder import Store
+from livectr.store.snapshot import capture
 from tests.library.helpers import (
     VARIED,
     constant_loss,
@@ -20,11 +25,6 @@ from tests.library.helpers import (
     varied,
     varied_events,
 )
-
-from livectr import BlendClassifier, FFMClassifier, FMClassifier, LRClassifier, Poly2Classifier, StoreScorer
-from livectr.errors import InputError, LivectrError
-from livectr.store.folder import Store
-from livectr.store.snapshot import capture
 
 SINGLES = {"lr": LRClassifier, "poly2": Poly2Classifier, "fm": FMClassifier, "ffm": FFMClassifier}
 PROBES = varied(10, seed=5)

@@ -1,7 +1,7 @@
 import pytest
-from tests.library.helpers import event, learn, small, text
 
 from livectr.explain import MAX_PAIRS, explain
+from tests.library.helpers import event, learn, small, text
 
 
 def test_values_are_named_as_the_user_wrote_them():

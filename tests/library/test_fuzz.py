@@ -7,7 +7,6 @@ import random
 
 import numpy as np
 import pytest
-from tests.library.helpers import OPTIMISERS, event, is_finite, learn, predict, rank, small, state, text
 
 from livectr.errors import DamagedError, InputError
 from livectr.explain import explain
@@ -16,6 +15,7 @@ from livectr.features.encoder import Encoder
 from livectr.settings import ModelSettings
 from livectr.store import file
 from livectr.store.snapshot import capture, restore
+from tests.library.helpers import OPTIMISERS, event, is_finite, learn, predict, rank, small, state, text
 
 SEEDS = [
     b'{"a":"x","b":[1,-2.50,3e-7,true,false,null],"c":{"d":{"e":[[],{}]}},"f":""}',

@@ -7,11 +7,11 @@ from collections import defaultdict
 import numpy as np
 import pytest
 from river import facto, linear_model, optim
-from tests.library.helpers import OPTIMISERS, event, learn, predict, small, state, text, traffic
 
 from livectr import LRClassifier
 from livectr.learners import LEARNERS, blend
 from livectr.store.snapshot import capture, restore
+from tests.library.helpers import OPTIMISERS, event, learn, predict, small, state, text, traffic
 
 LOW, K = 0xFFFFFFFF, 3
 BIAS, LINEAR, PAIRS = 0, 1, 3

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 from sklearn import metrics
-from tests.library.helpers import event, learn, small, traffic
 
 from livectr.quality import Quality, probability
+from tests.library.helpers import event, learn, small, traffic
 
 
 @pytest.mark.parametrize("weighted", [False, True])

@@ -5,13 +5,13 @@ import numpy as np
 import psutil
 import pytest
 from safetensors.numpy import save_file
-from tests.library.helpers import VARIED, learn, predict, small, state, varied, varied_events
 
 from livectr.errors import BusyError, DamagedError, LivectrError
 from livectr.store import file
 from livectr.store.folder import Store
 from livectr.store.follower import Follower
 from livectr.store.snapshot import Snapshot, capture, restore
+from tests.library.helpers import VARIED, learn, predict, small, state, varied, varied_events
 
 EVENTS, PROBES = varied_events(100), varied(10, seed=5)
 FAULTS = {
@@ -163,17 +163,39 @@ def test_fetching_does_not_change_what_is_served(model, follower):
 
 
 def test_memory_returns_to_its_base_after_swaps(tmp_path):
-    model, store = small("lr", bits=22), Store(tmp_path)
-    learn(model, [b'{"label":1,"features":{"id":%d}}' % i for i in range(50_000)])  # These reach every page of 64 MB.
-    snapshot, follower, used = capture(model), Follower(store, small()), []
+    model, store = small("lr", bits=24), Store(tmp_path)
+    learn(model, [b'{"label":1,"features":{"id":%d}}' % i for i in range(200_000)])  # These reach all of its 268 MB.
+    (header, arrays), follower, used = capture(model), Follower(store, small()), []
     gc.disable()  # A busy worker may not get to a full collection for a long time.
     try:
-        for _ in range(21):
-            version = store.new_epoch()
-            store.write(version, "checkpoint", snapshot)
+        for seed in range(21):  # Other settings, so that each needs a model of its own.
+            version, settings = store.new_epoch(), header.settings | {"seed": seed}
+            store.write(version, "checkpoint", Snapshot(msgspec.structs.replace(header, settings=settings), arrays))
             follower.catch_up()
             assert follower.version == version
             used.append(psutil.Process().memory_info().rss)
     finally:
         gc.enable()
     assert used[-1] - used[0] < 32 << 20
+
+
+@pytest.mark.parametrize("name", ["poly2", "fm", "ffm"])
+def test_a_new_epoch_replaces_the_weights_in_place(tmp_path, name):
+    model, store, snapshots = small(name), Store(tmp_path), []
+    for start in (0, 100):
+        learn(
+            model, [b'{"label":%d,"features":{"a":%d,"f%d":1}}' % (i % 2, i, start) for i in range(start, start + 100)]
+        )
+        snapshots.append(capture(model))
+    follower, held = Follower(store, small()), set()
+    for snapshot in (*snapshots, snapshots[0]):
+        store.write(store.new_epoch(), "checkpoint", snapshot)
+        follower.catch_up()
+        held.add(follower.model)
+        fresh = restore(snapshot, serving=True)
+        for table in fresh.tables:
+            np.testing.assert_array_equal(follower.model.tables[table].data, fresh.tables[table].data)
+        for array in fresh.weights:
+            np.testing.assert_array_equal(follower.model.weights[array], fresh.weights[array])
+        assert follower.model.events_learned == snapshot.header.events_learned
+    assert len(held) == 1

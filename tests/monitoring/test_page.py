@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+
 from tests.monitoring.live import FIELD, REJECT, SETTINGS, VALUE, needs, some_traffic
 from tests.service.running import PATIENCE
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import httpx
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
+
 from tests.kafka_broker import free_ports
 from tests.monitoring.live import FIELD, SETTINGS, VALUE, needs, some_traffic
 

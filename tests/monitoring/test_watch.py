@@ -7,7 +7,6 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from pydantic import ValidationError
-from tests.join.rig import T0, Rig, click, impression
 
 from livectr.features.encoder import Encoder
 from livectr.settings import ModelSettings
@@ -18,6 +17,7 @@ from livectr_service.watch.calibration import MAX_SLICES
 from livectr_service.watch.fields import MAX_FIELDS, Fields, field_hash
 from livectr_service.watch.names import OTHER, Names, keys_of
 from livectr_service.watch.times import Times
+from tests.join.rig import T0, Rig, click, impression
 
 
 @pytest.fixture(autouse=True)

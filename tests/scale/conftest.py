@@ -3,10 +3,10 @@ import shutil
 import uuid
 
 import pytest
-from tests.scale.seaweed import Seaweed
-from tests.service.running import Livectr
 
 from livectr.store.folder import Store
+from tests.scale.seaweed import Seaweed
+from tests.service.running import Livectr
 
 
 @pytest.fixture(scope="session")

@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import httpx
+
 from tests.kafka_broker import free_ports
 
 KEY, SECRET = "test-key", "test-secret-never-shown"

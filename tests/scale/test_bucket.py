@@ -9,9 +9,6 @@ from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
-from tests.library.helpers import learn, small, state, varied_events
-from tests.scale.seaweed import KEY
-from tests.service.learned import PROBE, events
 
 from livectr import LRClassifier, StoreScorer
 from livectr.errors import DamagedError, LivectrError, SupersededError
@@ -21,6 +18,9 @@ from livectr.store.folder import Store, Version
 from livectr.store.follower import Follower
 from livectr.store.snapshot import capture, restore
 from livectr_service.learner.retention import prune
+from tests.library.helpers import learn, small, state, varied_events
+from tests.scale.seaweed import KEY
+from tests.service.learned import PROBE, events
 
 
 @pytest.fixture

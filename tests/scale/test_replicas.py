@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from functools import partial
 
 import pytest
-from tests.scale.seaweed import SECRET
-from tests.service.learned import PROBE, assert_holds, events, probability, unbroken
 
 from livectr_service.learner.ledger import Status
+from tests.scale.seaweed import SECRET
+from tests.service.learned import PROBE, assert_holds, events, probability, unbroken
 
 
 @contextmanager

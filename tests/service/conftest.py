@@ -1,4 +1,5 @@
 import pytest
+
 from tests.service.running import Livectr
 
 

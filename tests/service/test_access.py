@@ -5,10 +5,10 @@ import json
 
 import httpx
 import pytest
-from tests.service.learned import PROBE, clicks, events
 
 from livectr_service.api.app import create_app
 from livectr_service.config import Config
+from tests.service.learned import PROBE, clicks, events
 
 READ, WRITE = "read-s3cret", "write-s3cret"
 OUTSIDE, BOTH = {"host": "0.0.0.0"}, {"read_token": READ, "write_token": WRITE}

@@ -8,6 +8,7 @@ import subprocess
 import sys
 
 import pytest
+
 from tests.service.learned import PROBE, events, probability, unbroken
 from tests.service.running import PATIENCE, Livectr
 

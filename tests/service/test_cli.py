@@ -9,9 +9,9 @@ import subprocess
 import sys
 
 import pytest
-from tests.service.running import PATIENCE, alive, until
 
 from livectr_service.config import load_config
+from tests.service.running import PATIENCE, alive, until
 
 
 def test_flags_override_variables_which_override_the_file(tmp_path, monkeypatch):

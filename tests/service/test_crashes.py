@@ -8,6 +8,7 @@ import time
 
 import psutil
 import pytest
+
 from tests.service.learned import PROBE, assert_holds, events, probability, unbroken
 from tests.service.running import LIVECTR, alive, until
 

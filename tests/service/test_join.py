@@ -7,10 +7,10 @@ import time
 from datetime import UTC, datetime
 
 import pytest
-from tests.service.running import Livectr
 
 from livectr_service.simulator.scenarios import SCENARIOS
 from livectr_service.simulator.traffic import Simulator
+from tests.service.running import Livectr
 
 T0 = 1_700_000_000
 QUICK = {"join__window_seconds": 2, "join__lateness_seconds": 2}

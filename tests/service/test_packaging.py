@@ -11,6 +11,7 @@ from pathlib import Path
 import httpx
 import pytest
 import yaml
+
 from tests.kafka_broker import free_ports
 from tests.service.learned import PROBE, clicks
 from tests.service.running import LIVECTR, PATIENCE

@@ -5,10 +5,10 @@ import shutil
 import time
 
 import pytest
-from tests.service.learned import PROBE, assert_holds, clicks, events, probability, unbroken
-from tests.service.running import Livectr
 
 from livectr.store import file
+from tests.service.learned import PROBE, assert_holds, clicks, events, probability, unbroken
+from tests.service.running import Livectr
 
 
 def learn_to_a_checkpoint(livectr, service, start, stop):

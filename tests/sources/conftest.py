@@ -3,11 +3,11 @@ import threading
 from contextlib import ExitStack, closing
 
 import pytest
-from tests.sources.reading import CLIENTS
 
 from livectr_service.sources import open_sink, open_source
 from livectr_service.sources.base import Position
 from livectr_service.sources.settings import KafkaSettings, LogSettings
+from tests.sources.reading import CLIENTS
 
 
 class Store:

@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 
 import msgspec
 import pytest
-from tests.sources.reading import CLIENTS, drain, events, filed_letters, read, read_chunks, read_until
 
 from livectr.errors import LivectrError
 from livectr_service.sources.base import DeadLetter, Position
+from tests.sources.reading import CLIENTS, drain, events, filed_letters, read, read_chunks, read_until
 
 
 @pytest.fixture(autouse=True, params=["embedded", *CLIENTS])

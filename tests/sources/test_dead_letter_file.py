@@ -1,9 +1,8 @@
 import json
 
-from tests.sources.reading import filed_letters
-
 from livectr_service.sources.base import DeadLetter
 from livectr_service.sources.dead_letter_file import DeadLetterFile
+from tests.sources.reading import filed_letters
 
 LETTERS = [DeadLetter(f"clicks:0:{n}", "malformed", "", b"x" * 100) for n in range(1000)]
 

@@ -3,11 +3,11 @@ import sys
 from contextlib import ExitStack
 
 import pytest
-from tests.sources.reading import drain, events, read
 
 from livectr.errors import LivectrError
 from livectr_service.sources.base import BacklogError, Position, UnavailableError
 from livectr_service.sources.settings import LogSettings
+from tests.sources.reading import drain, events, read
 
 WRITER = """
 import sys

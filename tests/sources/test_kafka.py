@@ -5,12 +5,12 @@ from contextlib import closing
 
 import pytest
 from kafka import KafkaProducer, TopicPartition
-from tests.sources.reading import CLIENTS, drain, events, filed_letters, read, read_until, wait_for
 
 from livectr.errors import LivectrError
 from livectr_service.sources.base import DeadLetter, Position, UnavailableError
 from livectr_service.sources.kafka import open_cluster
 from livectr_service.sources.kafka.client import Admin
+from tests.sources.reading import CLIENTS, drain, events, filed_letters, read, read_until, wait_for
 
 pytestmark = pytest.mark.usefixtures("client")
 

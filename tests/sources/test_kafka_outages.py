@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 
 import pytest
-from tests.sources.reading import CLIENTS, drain, events, filed_letters, read, read_until, wait_for
 
 from livectr_service.sources.base import DeadLetter, UnavailableError
+from tests.sources.reading import CLIENTS, drain, events, filed_letters, read, read_until, wait_for
 
 
 @pytest.fixture

@@ -4,10 +4,10 @@ import logging
 
 import pytest
 from kafka.admin import ACL, ACLOperation, ACLPermissionType, ResourcePattern, ResourceType
-from tests.sources.reading import drain, events, filed_letters, read, read_until, wait_for
 
 from livectr.errors import LivectrError
 from livectr_service.sources.base import DeadLetter, UnavailableError
+from tests.sources.reading import drain, events, filed_letters, read, read_until, wait_for
 
 pytestmark = pytest.mark.usefixtures("client")
 

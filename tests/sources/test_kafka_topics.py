@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 
 import pytest
 from kafka import KafkaProducer
-from tests.sources.reading import drain, events, read, read_chunks, read_until, wait_for
 
 from livectr.errors import LivectrError
 from livectr_service.sources import sample
 from livectr_service.sources.settings import KafkaSettings
+from tests.sources.reading import drain, events, read, read_chunks, read_until, wait_for
 
 pytestmark = pytest.mark.usefixtures("client")
 

@@ -56,15 +56,23 @@ class Follower:
         return next(filter(None, map(self._load, reversed(versions))), None)
 
     def _load(self, version: Version) -> Step | None:
-        loaded = self._read(version, "checkpoint", lambda snapshot: (restore(snapshot, serving=True), snapshot.header))
+        loaded = self._read(version, "checkpoint", self._open)
         if not loaded:
             return None
-        model, header = loaded
+        model, header, steps = loaded
+        if model is self.model:
+            return partial(self._switch, model, version, header, steps)
         while update := self._update(model, version.next()):
             version, (header, steps) = version.next(), update
             for step in steps:
                 step()
         return partial(self._switch, model, version, header, ())
+
+    def _open(self, checkpoint: Snapshot) -> tuple[Model, Header, list[Step]]:
+        """Under the same settings, as after a restart, take the difference, and do not hold two models at once."""
+        if self.version.epoch and checkpoint.header.settings == self.header.settings:
+            return self.model, checkpoint.header, list(changes(self.model, checkpoint, replace=True))
+        return restore(checkpoint, serving=True), checkpoint.header, []
 
     def _update(self, model: Model, version: Version) -> tuple[Header, list[Step]] | None:
         """Check the whole of an update before any of it is set."""
