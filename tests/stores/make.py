@@ -1,4 +1,4 @@
-"""Writes a small store of the current format: `python -m tests.stores.make`. Never rewrite one that has been released."""
+"""Writes a small store of the current format: `python -m tests.stores.make`. Never rewrite a released one."""
 
 import json
 import tarfile
