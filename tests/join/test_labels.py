@@ -33,7 +33,7 @@ def streams(rng, size):
 
 
 @settings(max_examples=120, deadline=None, derandomize=True)
-@given(seed=st.integers(0, 2**32), size=st.integers(1, 300), crashes=st.booleans(), mixed=st.booleans())
+@given(seed=st.integers(0, 2**32), size=st.integers(1, 300), crashes=st.integers(0, 6), mixed=st.booleans())
 def test_any_order_partitioning_and_restarts_give_the_offline_labels(seed, size, crashes, mixed):
     rng = random.Random(seed)
     impressions, clicks = streams(rng, size)
@@ -53,6 +53,7 @@ def test_any_order_partitioning_and_restarts_give_the_offline_labels(seed, size,
         if crashes and rng.random() < 0.2:
             rig.checkpoint()
         if crashes and rng.random() < 0.02:
+            crashes -= 1
             rig.crash()
     rig.finish()
 

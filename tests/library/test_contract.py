@@ -202,7 +202,7 @@ def test_an_explanation_sums_to_the_logit(trained):
     for features in [{}, *PROBES]:
         parts = explain(trained, text(features))
         terms = [term.contribution for term in parts.features + parts.pairs]
-        assert parts.probability == predict(trained, features) == pytest.approx(probability(parts.logit))
+        assert parts.probability == predict(trained, features) == pytest.approx(probability(parts.logit).item())
         assert parts.bias + sum(terms) == pytest.approx(parts.logit, abs=1e-5)
 
 
