@@ -13,7 +13,7 @@ PARTS = {part.__name__.rpartition(".")[2]: part for part in (train, estimators, 
 parser = argparse.ArgumentParser(description="Runs livectr and its peers side by side, and prints the ratios.")
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; all by default")
 parser.add_argument("--events", type=int, default=2_000_000)
-parser.add_argument("--seconds", type=int, default=8, help="of each load test")
+parser.add_argument("--seconds", type=int, default=5, help="of each load test")
 parser.add_argument("--seed", type=int, default=2027)
 options = parser.parse_args()
 os.environ["OPENBLAS_NUM_THREADS"] = "1"

@@ -27,12 +27,15 @@ class OneHot:
 
 
 def rates(model, events, warm):
-    """Time predictions and steps, once the model has learned some other events."""
+    """Time predictions and steps, once the model has learned some other events. Take the best of three parts."""
     loss = river_pass(events[: len(events) // 10], model.clone())
     for x, y in warm:
         model.learn_one(x, y)
-    predict = timed(lambda: [model.predict_proba_one(x) for x, _ in events], len(events))
-    return predict, timed(lambda: [model.learn_one(x, y) for x, y in events], len(events), loss)
+    parts = [events[i::3] for i in range(3)]
+    predict = max(timed(lambda part=part: [model.predict_proba_one(x) for x, _ in part], len(part)) for part in parts)
+    return predict, max(
+        timed(lambda part=part: [model.learn_one(x, y) for x, y in part], len(part), loss) for part in parts
+    )
 
 
 def measure(bench):

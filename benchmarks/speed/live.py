@@ -94,7 +94,7 @@ def startup(*command, **environment):
         with serving(*command, **environment) as server:
             return server.startup
 
-    return statistics.median(once() for _ in range(5))
+    return statistics.median(once() for _ in range(3))
 
 
 def measure(bench):

@@ -21,7 +21,7 @@ from livectr.learners.weights import (
 
 BIAS, LINEAR, PAIRS = 0, 1, 3
 """The groups of weights, as indices into a learner's packed rules. The last two are each followed by their gains."""
-_NEAR, _CACHED = 32, 2048
+_NEAR, _CACHED = 128, 2048
 """How many terms ahead to fetch, and the most whose rows stay in the cache from one pass to the next."""
 
 
@@ -55,7 +55,7 @@ def _row_at(table: Floats, terms: Terms, t: int) -> int:
 
 @inline
 def row_ahead(table: Floats, terms: Terms, t: int) -> int:
-    """Return the flat index of the row about one event after term `t`'s, to prefetch."""
+    """Return the flat index of the row about one event, or a few short ones, after term `t`'s, to prefetch."""
     size = terms.end - terms.start
     return _row_at(table, terms, t + (size if _NEAR < size <= _CACHED else _NEAR))
 
@@ -69,8 +69,10 @@ def _term(table: Floats, terms: Terms, t: int, like: Lanes) -> Lanes:
 @inline
 def score_terms(table: Floats, terms: Terms, like: Lanes) -> Lanes:
     z = wide(like)
+    for t in range(terms.start, min(terms.start + _NEAR // 2, terms.end)):
+        prefetch(table, _row_at(table, terms, t))
     for t in range(terms.start, terms.end):
-        prefetch(table, _row_at(table, terms, t + _NEAR))
+        prefetch(table, _row_at(table, terms, t + _NEAR // 2))
         z += _term(table, terms, t, like)
     return z
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from livectr.compiled import NIL, Doubles, Floats, Ints, inline, kernel
 from livectr.compiled.lanes import lanes, load, narrow, store
-from livectr.compiled.machine import at
+from livectr.compiled.machine import at, put
 from livectr.features.codes import MAX_FEATURES
 from livectr.features.rows import OVERRUN, Rows
 from livectr.features.values import LOW
@@ -28,7 +28,7 @@ from livectr.learners.weights import locate, rules_for
 from livectr.settings import LearnerSettings
 
 VARIANTS = 2
-_RUN = 16384
+_RUN = 6000
 """Pairs are written out about this many at a time, so that the next event's can be fetched early."""
 
 
@@ -132,9 +132,12 @@ def _learn(
     like = lanes(np.float32(0), VARIANTS)
     written = start = end = NIL
     for e in range(len(starts) - 1):
-        if written == e:
-            start = end = NIL
-            while written < len(starts) - 1 and end < _RUN:
+        if written <= e + 1:  # Move this event's pairs to the front, and write out the next ones after them.
+            for t in range(end - start):
+                put(pk, t, at(pk, start + t))
+                put(px, t, at(px, start + t))
+            start, end = NIL, end - start
+            while written < len(starts) - 1 and (end < _RUN or written <= e + 1):
                 end = _expand(ww, features_of(starts, keys, x, written), NIL, pk, px, end).end
                 written += 1
         terms, n = features_of(starts, keys, x, e), starts[e + 1] - starts[e]

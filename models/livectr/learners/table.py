@@ -17,7 +17,7 @@ Piece = tuple[NDArray[np.uint32], Floats]
 """Some slots, and their rows."""
 
 _LINE = 64
-_PIECE_BYTES = 8 << 20
+_PIECE_BYTES = 2 << 20
 
 
 class Table:

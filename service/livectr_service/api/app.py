@@ -9,14 +9,13 @@ from typing import Any, NamedTuple
 
 import msgspec
 from fastapi import FastAPI
-from starlette.routing import Route
 
 from livectr.store.folder import Store
 from livectr_service.api import bodies
 from livectr_service.api.access import Access, Need
 from livectr_service.api.handlers import Handlers
 from livectr_service.api.metrics import Metrics
-from livectr_service.api.routing import Endpoint, Reply
+from livectr_service.api.routing import App, Endpoint, Reply
 from livectr_service.api.served import Served
 from livectr_service.api.status import StatusPage, page_routes
 from livectr_service.config import Config
@@ -63,12 +62,10 @@ def create_app(config: Config) -> FastAPI:
             yield
             following.cancel()
 
-    routes = [
-        Route(path, Endpoint(path, handler, access, need, status), methods=["POST" if body else "GET"])
-        for path, handler, need, body, _, status in operations
-    ]
-    app = FastAPI(title="livectr", lifespan=lifespan, redoc_url=None)
-    app.router.routes[:0] = routes + page_routes()
+    app = App(title="livectr", lifespan=lifespan, redoc_url=None)
+    app.router.routes[:0] = page_routes()
+    for path, handler, need, body, _, status in operations:
+        app.add_endpoint("POST" if body else "GET", path, Endpoint(path, handler, access, need, status))
     app.openapi = lambda: _document(operations)  # type: ignore[method-assign]
     return app
 

@@ -1,7 +1,7 @@
 """Routes from bytes to bytes.
 
-FastAPI finds them, but its parsing, dependencies and response models cost several times what a
-prediction does, so each route is its own small ASGI application.
+FastAPI's middleware, parsing, dependencies and response models cost several times what a prediction does, so
+each route is its own small ASGI application.
 """
 
 import time
@@ -9,7 +9,9 @@ from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
 import msgspec
-from starlette.types import Receive, Scope, Send
+from fastapi import FastAPI
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from livectr_service.api.access import Access, Need
 from livectr_service.api.bodies import RefusedError
@@ -49,6 +51,21 @@ class Endpoint:
             await send({"type": "http.response.body", "body": body})
         finally:
             request_timer(self._path, status).observe(time.perf_counter() - started)
+
+
+class App(FastAPI):
+    """Hands a request straight to its endpoint. FastAPI's middleware and router see only the other requests."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._endpoints: dict[tuple[str | None, str | None], ASGIApp] = {}
+
+    def add_endpoint(self, method: str, path: str, endpoint: Endpoint) -> None:
+        self._endpoints[method, path] = endpoint
+        self.router.routes.append(Route(path, endpoint, methods=[method]))
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await (self._endpoints.get((scope.get("method"), scope.get("path"))) or super().__call__)(scope, receive, send)
 
 
 async def _body(headers: dict[bytes, bytes], receive: Receive) -> bytes:

@@ -1,6 +1,7 @@
 """The learner's main loop."""
 
 import contextlib
+import gc
 import logging
 import threading
 import time
@@ -27,6 +28,9 @@ def learn(config: Config) -> None:
     stop, store = threading.Event(), Store(config.store)
     config.folder.mkdir(parents=True, exist_ok=True)
     on_stop(stop.set)
+    # A poll makes thousands of short-lived objects, and each collection would go through all the modules too.
+    gc.freeze()
+    gc.set_threshold(100_000)
     with store.writing(patience=5):  # A learner whose supervisor was killed may still be writing its last checkpoint.
         while not stop.is_set():
             rollback.carry_out(store)

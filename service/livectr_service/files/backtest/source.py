@@ -53,7 +53,11 @@ class LabelledSource:
         step = len(batch.lines) // (_FIRST_PROBES if batch.lines[0] < 100 else _PROBES) + 1
         rows, settings = slice(None, None, step), self.plan.settings
         roles = settings.keys.label, self._reading.key("weight")
-        if late := [n for n in batch.flat_names(rows) if not kind_of(n, settings.fields) and n not in roles]:
+        if late := [
+            n
+            for n in (batch.flat_names(rows) if self.flat else ())
+            if not kind_of(n, settings.fields) and n not in roles
+        ]:
             self._reading.notes.add(f"Not learned, as the first rows lack them: {listed(late)}. Declare them.")
             if isinstance(batch, Table):
                 batch.cells = {name: cells for name, cells in batch.cells.items() if name not in late} or batch.cells
