@@ -65,8 +65,11 @@ def run(*command: object, until=None) -> Run:
 def vw(file: Path, options: str) -> tuple[Run, float]:
     """Run one pass, and return its progressive log loss too."""
     done = run(sys.executable, "-m", "vowpalwabbit", "-d", file, *f"--loss_function logistic -b 22 {options}".split())
-    loss = re.search(r"average loss = ([\d.]+)", done.output)
-    return done, float(loss[1]) if loss else float("nan")
+    return done, vw_loss(done)
+
+
+def vw_loss(done: Run) -> float:
+    return float(re.search(r"average loss = ([\d.]+)", done.output)[1])
 
 
 def river_models():

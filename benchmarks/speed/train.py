@@ -8,7 +8,7 @@ import pyarrow.csv
 import pyarrow.json
 import pyarrow.parquet
 
-from benchmarks.peers import river_models, river_pass, run, vw
+from benchmarks.peers import river_models, river_pass, run, vw, vw_loss
 from benchmarks.speed.bench import FM8, HEAD, LIVECTR, Rate, marginal, timed
 from livectr.model import Model
 from livectr.settings import ModelSettings
@@ -18,19 +18,26 @@ def alone(name):
     return {"models": [name], "serve": name}
 
 
+def best(command, stream):
+    """A short run is repeated, as it may have had kernels to compile or a file to fetch from the disk."""
+    first = command(stream)
+    return first if first.cpu > 13 else min(first, command(stream), key=lambda done: done.cpu)
+
+
 def ours(bench, settings, suffix=".jsonl"):
     def train(stream):
         options = "--json", "-c", bench.config(settings), "--store", bench.new_path()
         return run(LIVECTR, "train", stream.events.with_suffix(suffix), *options)
 
-    _, head, whole = map(train, (bench.head, bench.head, bench.whole))  # The first may have kernels to compile.
+    head, whole = best(train, bench.head), best(train, bench.whole)
     report = json.loads(whole.output[whole.output.index("{\n") :])
     assert report["events_learned"] == bench.events
     return marginal(whole, head, bench.events - HEAD, report["models"][report["served"]]["log_loss"])
 
 
 def theirs(bench, file, options):
-    (head, _), (whole, loss) = (vw(getattr(stream, file), options) for stream in (bench.head, bench.whole))
+    head, whole = (best(lambda stream: vw(getattr(stream, file), options)[0], s) for s in (bench.head, bench.whole))
+    loss = vw_loss(whole)
     return marginal(whole, head, bench.events - HEAD, loss)
 
 
