@@ -5,6 +5,7 @@ import os
 import socket
 import tempfile
 from pathlib import Path
+from pkgutil import resolve_name
 
 from livectr.errors import LivectrError
 from livectr_service.config import Config
@@ -37,7 +38,8 @@ def launch_demo(port: int | None) -> int:
     with tempfile.TemporaryDirectory(prefix="livectr-demo-") as store:
         config = Config.model_construct(store=Path(store), slice_field="device")
         set_up_logs(config.log_format, "livectr")
-        log.info("Starting. The first start compiles the kernels, which takes about 20 seconds")
+        log.info("Starting. The first start compiles the kernels, which takes about half a minute")
+        resolve_name("livectr.model:warm_up")(serving=False)  # Once, here, and not in each process at the same time.
         if port is None:
             try:
                 _bind(config.host, port := config.port).close()

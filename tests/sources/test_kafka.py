@@ -111,13 +111,15 @@ def test_expired_offsets_are_counted_as_missed(kafka, store, topic, caplog):
 
 
 def test_retention_that_overtakes_a_running_source_is_counted(kafka, store, topic):
-    store.sink().append([b"x" * 100_000] * 400)
+    sink = store.sink()
+    for _ in range(30):  # Several times what the source and its client read ahead.
+        sink.append([b"x" * 100_000] * 100)
     source = store.source()
     values = read(source, 1)
     with kafka.admin() as admin:
-        admin.delete_records({TopicPartition(topic, 0): 390})
+        admin.delete_records({TopicPartition(topic, 0): 2990})
     values += drain(source)
-    assert 0 < source.position().missed == 400 - len(values)
+    assert 0 < source.position().missed == 3000 - len(values)
 
 
 def test_a_topic_recreated_between_runs_is_read_from_its_start(kafka, store, topic, caplog):

@@ -10,7 +10,6 @@ import httpx
 import numpy as np
 
 from livectr.errors import LivectrError
-from livectr.model import warm_up
 from livectr_service.config import Config
 from livectr_service.sending import sender
 from livectr_service.simulator.feed import DEMO, feed
@@ -21,7 +20,6 @@ _EXAMPLE = {"features": {"site": "site-0", "ad": "ad-999", "device": "device-1"}
 
 
 def show(url: str) -> None:
-    warm_up(serving=False)  # Or the learner would compile its kernels while the first traffic piled up.
     config = Config.model_construct()
     with httpx.Client(base_url=url, trust_env=False) as api, sender(config, url) as send:
         while _report(api).get("version", "0-0") == "0-0":
