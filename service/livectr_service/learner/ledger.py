@@ -28,7 +28,6 @@ class Ledger(msgspec.Struct):
     join: JoinState = msgspec.field(default_factory=JoinState)
     skipped: int = 0
     """Events that a rollback took out of the model."""
-    rolled_back_to: str | None = None
     drifts: int = 0
     damaged_snapshots: int = 0
     event_times: dict[str, list[float]] = {}

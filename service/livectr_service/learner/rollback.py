@@ -53,7 +53,7 @@ def carry_out(store: Store) -> None:
         request = msgspec.json.decode(asked, type=Request)
         with store.read(request.version, "checkpoint") as kept:
             ledger = (_replaying if request.replay else _skipping)(kept.header, _newest(store))
-            ledger.time, ledger.rolled_back_to = time.time(), str(request.version)
+            ledger.time = time.time()
             header = replace(kept.header, notes=ledger.notes())
             store.write(store.new_epoch(), "checkpoint", Snapshot(header, dict(kept.arrays)))
     except (DamagedError, OSError, msgspec.DecodeError) as error:

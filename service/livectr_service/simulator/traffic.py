@@ -7,13 +7,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from livectr.compiled import Doubles, Ints
 from livectr.quality import probability
 from livectr_service.simulator.scenarios import Scenario
 
-Ints = NDArray[np.int64]
-Reals = NDArray[np.float64]
 _RANK = 3
 
 
@@ -24,9 +22,9 @@ class Traffic(NamedTuple):
     """The number of the first."""
     columns: dict[str, list[str] | list[int]]
     labels: list[int]
-    probabilities: Reals
+    probabilities: Doubles
     """The true click probabilities, which no model can beat."""
-    delays: Reals
+    delays: Doubles
     """Seconds from each impression to its click, if it has one: half within 6, and one in a hundred after 150."""
 
     def features(self) -> list[bytes]:
@@ -77,7 +75,7 @@ class Simulator:
         delays = 6 * np.exp(1.4 * self._normal("delay", numbers))
         return Traffic(start, columns, labels.astype(int).tolist(), probabilities, delays)
 
-    def uniform(self, purpose: str, *keys: Ints) -> Reals:
+    def uniform(self, purpose: str, *keys: Ints) -> Doubles:
         """Return numbers in (0, 1) that depend only on the seed, the purpose and the keys (SplitMix64's mixer)."""
         state = np.full(len(keys[0]), self.seed << 32 | zlib.crc32(purpose.encode()), np.uint64)
         for key in keys:
@@ -87,9 +85,9 @@ class Simulator:
             state ^= state >> 31
         return ((state >> 12) + 0.5) / 2**52
 
-    def _normal(self, purpose: str, *keys: Ints) -> Reals:
+    def _normal(self, purpose: str, *keys: Ints) -> Doubles:
         radius = np.sqrt(-2 * np.log(self.uniform(purpose, *keys)))
-        normal: Reals = radius * np.cos(2 * np.pi * self.uniform(purpose + " angle", *keys))
+        normal: Doubles = radius * np.cos(2 * np.pi * self.uniform(purpose + " angle", *keys))
         return normal
 
     def _values(self, numbers: Ints) -> dict[str, Ints]:
@@ -101,11 +99,11 @@ class Simulator:
             values["ad"] = numbers // every + fields["ad"] - 1 - values["ad"]
         return values
 
-    def _logits(self, numbers: Ints, values: dict[str, Ints]) -> Reals:
+    def _logits(self, numbers: Ints, values: dict[str, Ints]) -> Doubles:
         world = self.scenario
         era = numbers // world.drift_every if world.drift_every else None
 
-        def effect(purpose: str, *keys: Ints) -> Reals:
+        def effect(purpose: str, *keys: Ints) -> Doubles:
             lasting = self._normal(purpose, *keys)
             return lasting if era is None else (lasting + self._normal(purpose, era, *keys)) / math.sqrt(2)
 
