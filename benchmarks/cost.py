@@ -32,7 +32,7 @@ def microseconds(name, settings, fields):
     learner.arrays["age"][0] = 10**6
     for _ in range(5):
         started = time.process_time()
-        learner.learn(rows, targets, logits, 0)
+        learner.learning(rows, targets, logits, 0)()
         times.append(time.process_time() - started)
     return min(times) / count * 1e6
 

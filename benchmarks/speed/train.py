@@ -1,6 +1,7 @@
 """`livectr train` beside Vowpal Wabbit's command line and river."""
 
 import json
+from functools import partial
 from itertools import islice
 
 import pyarrow as pa
@@ -55,13 +56,13 @@ def against_river(bench, name, rate, settings, count, target):
 
 def ffm_kernel(bench):
     model, seconds = Model(ModelSettings(fields=bench.whole.fields, **alone("ffm"))), [0, 0]
-    learn = model.learners["ffm"].learn
+    learning = model.learners["ffm"].learning
 
-    def counted(*arguments):
-        rate = timed(lambda: learn(*arguments), 1)
+    def counted(call):
+        rate = timed(call, 1)
         seconds[:] = seconds[0] + 1 / rate.cpu, seconds[1] + 1 / rate.wall
 
-    model.learners["ffm"].learn = counted
+    model.learners["ffm"].learning = lambda *arguments: partial(counted, learning(*arguments))
     with bench.whole.events.open("rb") as lines:
         while records := list(islice(lines, 2000)):
             model.learn(*model.encoder.events(records)[:2])

@@ -3,16 +3,18 @@
 import contextlib
 import math
 import os
+import threading
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from livectr.compiled import Doubles, Floats
+from livectr.compiled import Call, Doubles, Floats, settled
 from livectr.errors import InputError, LivectrError
 from livectr.features.encoder import Encoder, Record
 from livectr.features.rows import Rows
+from livectr.features.single import Single
 from livectr.learners import LEARNERS
 from livectr.learners.balance import Balance
 from livectr.learners.base import Learner
@@ -67,6 +69,7 @@ class Model:
         """Where each model that can be named is among the logits."""
         self.quality = {name: Quality(settings.recent_events) for name in self.columns}
         self.events_learned = 0
+        self._singles = threading.local()
 
         self.tables = {"scales": self.scales.table}
         self.weights: dict[str, NDArray[Any]] = {}
@@ -79,35 +82,47 @@ class Model:
         for name, quality in self.quality.items():
             self.state |= {f"{name}.tallies": quality.tallies, f"{name}.cursor": quality.cursor}
 
-    def learn(self, rows: Rows, given: Floats, *, in_place: bool = False) -> Doubles:
+    def learn(self, rows: Rows, given: Floats) -> Doubles:
         """Learn events, from the encoder. Return their logits from before each was learned, to index by `columns`."""
-        if self.serving:
-            raise LivectrError("This model was opened for scoring, and holds no optimiser state to learn with.")
-        rows, targets = self.scales.apply(rows, learn=True, in_place=in_place), self.balance.apply(given)
-        logits = np.empty((len(targets), len(self.blend.weights)))
-        for name, learner in self.learners.items():
-            learner.learn(rows, targets, logits, self.columns[name])
-        self.blend.learn(targets, logits)
-        for name, quality in self.quality.items():
-            quality.add(logits, self.columns[name], targets)
-        self.events_learned += len(targets)
+        calls, logits = self._learning(rows, given)
+        for call in calls:
+            call()
+        self.events_learned += len(given)
         return logits
+
+    def learn_one(self, event: Record) -> None:
+        """Do as `learn` does, for one labelled event. Raise `InputError` if it is bad."""
+        single, calls, _ = self._singles.__dict__.get("") or self._single("")
+        if single.read(event):
+            for call in calls:
+                call()
+            self.events_learned += 1
+        else:
+            self.learn(*self.encoder.events([event], strict=True)[:2])
 
     def predict(self, rows: Rows, name: str | None = None) -> Doubles:
         """Return each event's click probability under the named model, or the served one."""
         return probability(self.logits(rows, self.named(name)))
 
     def predict_one(self, features: Record, name: str | None = None) -> float:
-        """Do as `predict` does, for one object of features, with as little around the kernels as can be."""
+        """Do as `predict` does, for one object of features. Raise `InputError` if it is bad."""
         name = self.named(name)
-        logits = self.raw_logits(self.scales.apply(self.encoder.one(features)[0], in_place=True), name)
-        self.blend.score(logits)
-        return 1 / (1 + math.exp(-logits.item(self.columns[name])))
+        single, calls, logit = self._singles.__dict__.get(name) or self._single(name)
+        if not single.read(features):
+            return float(self.predict(self.encoder.features([features]), name)[0])
+        for call in calls:
+            call()
+        return 1 / (1 + math.exp(-logit.item()))
 
     def logits(self, rows: Rows, name: str) -> Doubles:
-        logits = self.raw_logits(self.scales.apply(rows), name)
-        self.blend.score(logits)
-        return logits[:, self.columns[name]]
+        return self.all_logits(rows, name)[:, self.columns[name]]
+
+    def all_logits(self, rows: Rows, name: str) -> Doubles:
+        """Return the logits, to index by `columns`, of a model and of any that it is made of."""
+        calls, logits = self._scoring(rows, name)
+        for call in calls:
+            call()
+        return logits
 
     def named(self, name: str | None) -> str:
         """Check a model's name. No name means the served model."""
@@ -117,10 +132,41 @@ class Model:
 
     def raw_logits(self, scaled: Rows, name: str) -> Doubles:
         """Return the logits, before any clamp, of the learners that a model needs. The other columns are zero."""
-        logits = np.zeros((len(scaled.starts) - 1, len(self.blend.weights)))
-        for member in self.learners if name == "blend" else (name,):
-            self.learners[member].score(scaled, logits, self.columns[member])
+        logits = np.zeros((scaled.size, len(self.blend.weights)))
+        for call in self._members(scaled, logits, name):
+            call()
         return logits
+
+    def _members(self, scaled: Rows, logits: Doubles, name: str) -> list[Call]:
+        members = self.learners if name == "blend" else (name,)
+        return [self.learners[member].scoring(scaled, logits, self.columns[member]) for member in members]
+
+    def _scoring(self, rows: Rows, name: str) -> tuple[list[Call], Doubles]:
+        scaled, logits = self._blanks(rows)
+        members = self._members(scaled, logits, name)
+        return [self.scales.applying(rows, scaled.x), *members, self.blend.scoring(logits)], logits
+
+    def _learning(self, rows: Rows, given: Floats) -> tuple[list[Call], Doubles]:
+        if self.serving:
+            raise LivectrError("This model was opened for scoring, and holds no optimiser state to learn with.")
+        (scaled, logits), targets = self._blanks(rows), np.empty((len(given), 4), np.float32)
+        return [
+            self.scales.learning(rows, scaled.x),
+            self.balance.applying(given, targets),
+            *(learner.learning(scaled, targets, logits, self.columns[name]) for name, learner in self.learners.items()),
+            self.blend.learning(targets, logits),
+            *(quality.adding(logits, self.columns[name], targets) for name, quality in self.quality.items()),
+        ], logits
+
+    def _blanks(self, rows: Rows) -> tuple[Rows, Doubles]:
+        return Rows(rows.starts, rows.keys, np.empty_like(rows.x)), np.zeros((rows.size, len(self.blend.weights)))
+
+    def _single(self, name: str) -> tuple[Single, list[Call], Doubles]:
+        """Set up, for this thread, the calls that score one record with the named model or, with no name, learn it."""
+        single = Single(self.encoder, labelled=not name)
+        calls, logits = self._scoring(single.rows, name) if name else self._learning(single.rows, single.targets)
+        made = self._singles.__dict__[name] = single, list(map(settled, calls)), logits[:, self.columns.get(name, 0)]
+        return made
 
 
 def warm_up(*, serving: bool) -> None:

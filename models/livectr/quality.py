@@ -1,11 +1,12 @@
 """Progressive quality: how well each model predicted events before it learned them, in fixed memory."""
 
 import math
+from functools import partial
 from typing import TypedDict
 
 import numpy as np
 
-from livectr.compiled import Doubles, Floats, Ints, kernel
+from livectr.compiled import Call, Doubles, Floats, Ints, kernel
 from livectr.learners.blend import LIMIT
 
 _BINS = 2048
@@ -35,8 +36,8 @@ class Quality:
         self.cursor = np.zeros(1, np.int64)
         self._block = -(-recent_events // _BLOCKS)
 
-    def add(self, logits: Doubles, column: int, targets: Floats) -> None:
-        _add(self.tallies, self.cursor, self._block, logits, column, targets)
+    def adding(self, logits: Doubles, column: int, targets: Floats) -> Call:
+        return partial(_add, self.tallies, self.cursor, self._block, logits, column, targets)
 
     def lifetime(self) -> Figures:
         return figures(self.tallies.sum(axis=0))

@@ -4,6 +4,7 @@ import contextlib
 import json
 import math
 import random
+import re
 
 import numpy as np
 import pytest
@@ -76,6 +77,43 @@ def test_each_mutated_event_is_learned_or_set_aside_whatever_its_neighbours():
     assert 1000 < model.events_learned == len(records) - len(bad)
     assert is_finite(model)
     assert state(model) == state(clean)
+
+
+def outcomes(parsed):
+    """Return each record's features and envelope, or its problem."""
+    starts, keys, x = parsed.rows
+    found = {problem.index: (problem.reason, str(problem)) for problem in parsed.problems}
+    for e, envelope in enumerate(parsed.envelopes):
+        span = slice(starts[e], starts[e + 1])
+        found[envelope["record"]] = keys[span].tobytes(), x[span].tobytes(), parsed.targets[e].tobytes(), envelope[0]
+    return [found[record] for record in range(len(found))]
+
+
+@pytest.mark.parametrize("overlay", [False, True])
+def test_habits_change_neither_features_nor_messages(overlay):
+    usual = b'{"a":"x" ,\n"k":12,"i":3,"label":1,"n":2.5,"l":["p","q",1,2],"c":{"d":1,"e":"y"},"c.e":"z","e":"w"}'
+    seeds = [usual, b'{"label":0,"k":1,"i":2,"features":%b,"a":"x","n":1}' % usual, usual[:9], usual[10:]]
+    records = [record for pair in zip(mutants(seeds, 4000), seeds * 1000, strict=True) for record in pair]
+    records += seeds[2:] * 2  # A line feed that a habit holds is not the one between two records.
+    encoder, alone = Encoder(ModelSettings(fields=FIELDS)), []
+    for record in records:
+        encoder.habits[:] = 0
+        alone += outcomes(encoder.stream([record], IMPRESSION, overlay=overlay))
+    assert outcomes(encoder.stream(records, IMPRESSION, overlay=overlay)) == alone
+    assert 2000 < sum(len(outcome) == 2 for outcome in alone) < 6500
+
+
+def test_one_record_at_a_time_is_as_in_a_batch():
+    seeds = [b'{"label":1,"features":%b}' % seed for seed in [*SEEDS, b'{"a":"%b"}' % (b"x" * 16_360)]]
+    single, batched = small(bits=9, fields=FIELDS), small(bits=9, fields=FIELDS)
+    for record in mutants(seeds, 3000):
+        rows, targets, problems = batched.encoder.events([record])
+        batched.learn(rows, targets)
+        with pytest.raises(InputError, match=re.escape(str(problems[0]))) if problems else contextlib.nullcontext():
+            single.learn_one(record)
+            assert single.predict_one(record) == predict(batched, record)[0]
+    assert single.events_learned > 300
+    assert state(single) == state(batched)
 
 
 def test_each_mutated_impression_is_kept_or_set_aside():

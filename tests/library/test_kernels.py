@@ -128,7 +128,7 @@ def as_dict(rows):
 
 def step(learner, rows, label, weight=1):
     logits = np.zeros((1, learner.variants()))
-    learner.learn(rows, np.array([[label, weight, 0, weight]], np.float32), logits, 0)
+    learner.learning(rows, np.array([[label, weight, 0, weight]], np.float32), logits, 0)()
     return logits[0]
 
 
@@ -138,7 +138,7 @@ def test_scoring_and_learning_both_compute_the_equation(name):
     for features in SINGLE + RAGGED:
         rows, scored = model.encoder.features([text(features)]), np.zeros((1, learner.variants()))
         expected = [Naive(name, learner, variant).logit(as_dict(rows)) for variant in range(learner.variants())]
-        learner.score(rows, scored, 0)
+        learner.scoring(rows, scored, 0)()
         assert scored[0] == pytest.approx(expected, abs=1e-5)
         assert step(learner, rows, 1) == pytest.approx(expected, abs=1e-5)
 
@@ -167,7 +167,7 @@ def test_the_blend_follows_its_rule():
     for _ in range(200):
         d, y = np.append(random.normal(size=3).astype(np.float32), 1.0), random.integers(2)
         logits, z = d[None].copy(), w @ d
-        mixer.learn(np.array([[y, 1, 0, 1]], np.float32), logits)
+        mixer.learning(np.array([[y, 1, 0, 1]], np.float32), logits)()
         assert logits[0, -1] == pytest.approx(z, abs=1e-5)
         p, sd = 1 / (1 + math.exp(-z)), covariance @ d
         c = 1 / (1 + p * (1 - p) * (d @ sd))

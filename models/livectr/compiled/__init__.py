@@ -9,7 +9,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
@@ -20,11 +20,14 @@ Bytes: TypeAlias = NDArray[np.uint8]
 Ints: TypeAlias = NDArray[np.int64]
 Floats: TypeAlias = NDArray[np.float32]
 Doubles: TypeAlias = NDArray[np.float64]
+Call: TypeAlias = functools.partial[None]
+"""A kernel with its arguments. Calling it again works on what its arrays hold by then."""
 
 NIL = cast(int, np.int64(0))
 """Zero. For a literal 0, Numba would compile a second copy of each function that it is passed to."""
 
 _F = TypeVar("_F", bound=Callable[..., object])
+_T = TypeVar("_T")
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
@@ -44,6 +47,11 @@ def kernel(function: _F) -> _F:
         # The usual loader first imports the whole compiler, and SciPy, which code that allocates nothing never needs.
         compiled._cache.load_overload = compiled._cache._load_overload
     return cast(_F, compiled)
+
+
+def settled(call: functools.partial[_T]) -> functools.partial[_T]:
+    """Choose the machine code for a kernel's call once, and not from the types of its arguments each time."""
+    return functools.partial(cast(Any, call.func).compile(tuple(map(numba.typeof, call.args))), *call.args)
 
 
 def inline(function: _F) -> _F:

@@ -43,8 +43,7 @@ class _Classifier(Scorer, base.Classifier):
 
     def learn_one(self, x: Mapping[Any, Any], y: Any, w: float = 1.0) -> None:
         """Take one step. The label is true or false, 1 or 0, or 1 or -1."""
-        event = record({"label": y, "weight": w, "features": x})
-        self._model.learn(*self._model.encoder.one(event, labelled=True), in_place=True)
+        self._model.learn_one(record({"label": y, "weight": w, "features": x}))
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
         """Take one step for each row, in order. `w` is one weight or a series. If any row is bad, none is learned."""
@@ -53,9 +52,7 @@ class _Classifier(Scorer, base.Classifier):
         events = zip(values(into_series(y)), weights, rows(frame), strict=True)
         with naming_the_row():
             written = records({"label": label, "weight": weight, "features": x} for label, weight, x in events)
-            encoded, targets, problems = self._model.encoder.events(written)
-            if problems:
-                raise problems[0]
+            encoded, targets, _ = self._model.encoder.events(written, strict=True)
         self._model.learn(encoded, targets)
 
     def save(self, path: Path | str) -> None:

@@ -1,8 +1,9 @@
 """Python objects and data frames as JSON, so that they go through the same encoder as everything else."""
 
 import contextlib
+import functools
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
@@ -10,6 +11,7 @@ import msgspec
 import narwhals as nw
 import numpy as np
 
+from livectr.compiled import kernel, settled
 from livectr.errors import InputError
 
 
@@ -32,12 +34,27 @@ def _plain(value: Any) -> Any:
 
 
 _ENCODER = msgspec.json.Encoder(enc_hook=_plain)
+_N, _U, _L = b"nul"
+
+
+@kernel
+def _holds_null(text: bytes) -> bool:
+    """`b"null" in text` goes byte by byte, and took an eighth of a prediction's time."""
+    found = False
+    for i in range(len(text) - 3):
+        found |= (text[i] == _N) & (text[i + 1] == _U) & (text[i + 2] == _L) & (text[i + 3] == _L)
+    return found
+
+
+@functools.cache
+def _null_finder() -> Callable[[bytes], bool]:
+    return settled(functools.partial(_holds_null, b"")).func
 
 
 def record(value: Any) -> bytes:
     """Write one object. NaN and infinity are kept for the encoder to refuse, where msgspec would write null."""
     text = _ENCODER.encode(value)
-    return json.dumps(msgspec.to_builtins(value, enc_hook=_plain)).encode() if b"null" in text else text
+    return json.dumps(msgspec.to_builtins(value, enc_hook=_plain)).encode() if _null_finder()(text) else text
 
 
 def values(series: nw.Series[Any]) -> list[Any]:

@@ -2,7 +2,6 @@
 
 import json
 import re
-import threading
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,19 +9,20 @@ import numpy as np
 from msgspec import Raw
 from numpy.typing import NDArray
 
-from livectr.compiled import Floats, Ints
+from livectr.compiled import Bytes, Floats, Ints
 from livectr.errors import InputError, LivectrError
 from livectr.features import codes, envelope, parser
 from livectr.features.envelope import ENVELOPE
+from livectr.features.habits import habit_table
 from livectr.features.names import field_key, name_table
+from livectr.features.packed import Packed
 from livectr.features.rows import Rows, share_context
 from livectr.features.text import SLACK
 from livectr.settings import ModelSettings
 
 Record = bytes | Raw
-_LABELLED = parser.EVENT | codes.LABELLED * parser.ASSUMED
+LABELLED = parser.EVENT | codes.LABELLED * parser.ASSUMED
 _NO_CONSTANTS = np.zeros((0, 3), np.int64)
-_SHORT = 1 << 14
 _TOKEN = re.compile(rb'"(?:[^"\\]|\\.)*"|\[?[^,}\]\s]{1,40}', re.DOTALL)
 
 
@@ -45,23 +45,6 @@ class Parsed(NamedTuple):
     problems: list[InputError]
 
 
-class _Bench(threading.local):
-    """One thread's arrays for a single short record. Allocating them costs more than encoding it."""
-
-    def __init__(self) -> None:
-        self.data, self.sizes = bytearray(3 * (_SHORT + SLACK)), np.zeros(1, np.int64)
-        self.rows = Rows(
-            np.zeros(2, np.int64), np.empty(2 * parser.ROOM, np.int64), np.empty(2 * parser.ROOM, np.float32)
-        )
-        self.targets = np.empty((1, 2), np.float32)
-        self.text = np.frombuffer(self.data, np.uint8)
-        scratch = np.empty(parser.SCRATCH, np.int64), np.empty(parser.ROOM, np.float32)
-        self.rest = *scratch, *self.rows, self.targets, np.empty((1, envelope.SIZE), np.int64), 0, _SHORT + SLACK // 2
-
-
-_BENCH = _Bench()
-
-
 class Encoder:
     """Turns JSON into hashed features.
 
@@ -72,14 +55,14 @@ class Encoder:
     """
 
     def __init__(self, settings: ModelSettings) -> None:
-        self.settings, self.names = settings, name_table(settings)
+        self.settings, self.names, self.habits = settings, name_table(settings), habit_table()
         self._amounts = np.zeros(parser.ROOM, np.float32)
         self.for_training, self.for_serving = self._constants(serving=False), self._constants(serving=True)
         """The tables of constants."""
 
-    def events(self, records: Sequence[Record]) -> Events:
-        """Encode labelled events. A bad one is left out, and described."""
-        rows, targets, _, problems = self._encode(records, _LABELLED, self.for_training)
+    def events(self, records: Sequence[Record], *, strict: bool = False) -> Events:
+        """Encode labelled events. A bad one is left out and described or, if `strict`, raised."""
+        rows, targets, _, problems = self._encode(records, LABELLED, self.for_training, strict=strict)
         return Events(rows, targets, problems)
 
     def stream(self, records: Sequence[Record], assumed: int, *, overlay: bool = False) -> Parsed:
@@ -99,17 +82,6 @@ class Encoder:
         rows, targets, _, problems = self._encode(records, 0, self.for_serving)
         return Events(rows, targets, problems)
 
-    def one(self, record: Record, *, labelled: bool = False) -> tuple[Rows, Floats]:
-        """Encode features to be scored, or a labelled event, or raise. This thread's next call reuses the arrays."""
-        shape, constants = (_LABELLED, self.for_training) if labelled else (0, self.for_serving)
-        bench, size = _BENCH, len(record)
-        if size <= _SHORT:
-            data, sizes = bench.data, bench.sizes
-            data[:size], data[size], sizes[0] = record, 10, size
-            if parser.parse(bench.text, sizes, 0, 0, shape, self.names, constants, *bench.rest)[0]:
-                return bench.rows, bench.targets
-        return self._encode([record], shape, constants, strict=True)[:2]
-
     def literally(self, records: Sequence[Record]) -> Rows:
         """Do as `features` does, with no defaults and nothing served as a constant."""
         return self._encode(records, 0, _NO_CONSTANTS, strict=True)[0]
@@ -122,6 +94,10 @@ class Encoder:
         except InputError as error:
             error.index += 1
             raise
+
+    def tables(self, constants: Ints) -> tuple[Ints, Ints, Ints, Floats]:
+        """Return what the parser keeps from one call to the next."""
+        return self.names, self.habits, constants, self._amounts
 
     def _parse(self, records: Sequence[Record], shape: int) -> Parsed:
         rows, targets, envelopes, problems = self._encode(records, shape, self.for_training)
@@ -145,20 +121,17 @@ class Encoder:
     def _encode(
         self, records: Sequence[Record], shape: int, constants: Ints, *, strict: bool = False
     ) -> tuple[Rows, Floats, Ints, list[InputError]]:
-        sizes = list(map(len, records))
-        count, spare = len(sizes), sum(sizes) + len(sizes) + SLACK // 2
-        data = bytearray(b"\n").join((*records, bytes(2 * min(max(sizes, default=0), codes.MAX_BYTES) + 2 * SLACK)))
+        text, sizes, spare = _lay_out(records)
+        count, tables = len(sizes), self.tables(constants)
         scratch, envelopes = np.empty(parser.SCRATCH, np.int64), np.empty((count, envelope.SIZE), np.int64)
         starts, targets = np.zeros(count + 1, np.int64), np.empty((count, 2), np.float32)
         keys, x = np.empty(spare >> 3, np.int64), np.empty(spare >> 3, np.float32)
-        text, lengths = np.frombuffer(data, np.uint8), np.array(sizes, np.int64)
         problems: list[InputError] = []
         record = byte = event = 0
         while True:
             record, byte, event, code = parser.parse(
-                text, lengths, record, byte, shape, self.names, constants, scratch, self._amounts,
-                starts, keys, x, targets, envelopes, event, spare,
-            )  # fmt: skip
+                text, sizes, record, byte, shape, *tables, scratch, starts, keys, x, targets, envelopes, event, spare
+            )
             if record == count:
                 return Rows(starts[: event + 1], keys, x), targets[:event], envelopes[:event], problems
             if not code:
@@ -167,7 +140,7 @@ class Encoder:
             problems.append(self._describe(code, shape, record, bytes(records[record]), byte, scratch[parser.FRAMES]))
             if strict:
                 raise problems[0]
-            record, byte = record + 1, byte + sizes[record] + 1
+            record, byte = record + 1, byte + sizes.item(record) + 1
 
     def _describe(self, code: int, shape: int, index: int, record: bytes, origin: int, frames: Ints) -> InputError:
         def token(byte: int) -> str:
@@ -180,6 +153,18 @@ class Encoder:
         path = frames[parser.FRAME + parser.KEY :: parser.FRAME][: frames[parser.DEPTH]]
         field = ".".join(json.loads(token(key))[:80] for key in path if key >= 0)
         byte, keys = frames[parser.BYTE], self.settings.keys
-        nor_type = "" if shape == _LABELLED else f" and no {keys.type!r}"
+        nor_type = "" if shape == LABELLED else f" and no {keys.type!r}"
         cause = message.format(value=token(byte)[:80], byte=byte - origin, keys=keys, nor_type=nor_type)
         return InputError(cause, field, reason, index)
+
+
+def _lay_out(records: Sequence[Record]) -> tuple[Bytes, Ints, int]:
+    """Return the records a line feed apart, their sizes, and where the room to respell one value starts."""
+    parts: Sequence[Record | memoryview] = records
+    if isinstance(records, Packed):
+        sizes, parts = np.diff(records.starts) - 1, [records.text[records.starts[0] : records.starts[-1] - 1].data]
+    else:
+        sizes = np.fromiter(map(len, records), np.int64, len(records))
+    room = 2 * min(sizes.max(initial=0), codes.MAX_BYTES) + 2 * SLACK
+    text = bytearray(b"\n").join((*parts, bytes(room)))
+    return np.frombuffer(text, np.uint8), sizes, int(len(text) - room + SLACK // 2)

@@ -20,6 +20,20 @@ def merge(keys: Ints, x: Floats, n: int, ranks: Ints, out_keys: Ints, out_x: Flo
         for j in range(n):
             rank = where(these > at(keys, j), rank + 1, rank)
         store(ranks, i, rank)
+    places, zeros = 0, False
+    for i in range(n):
+        places, zeros = places + at(ranks, i), zeros | (at(x, i) == 0)
+        put(out_keys, out + at(ranks, i), at(keys, i))
+        put(out_x, out + at(ranks, i), at(x, i))
+    if places == n * (n - 1) // 2 and not zeros:  # Repeats share the first of their places.
+        return out + n
+    return _sum_repeats(keys, x, n, ranks, out_keys, out_x, out, keep_zeros)
+
+
+@outline
+def _sum_repeats(
+    keys: Ints, x: Floats, n: int, ranks: Ints, out_keys: Ints, out_x: Floats, out: int, keep_zeros: bool
+) -> int:
     if _scatter(keys, x, n, ranks, out_keys, out_x, out):
         _sort_by_x(keys, x, n, ranks)  # A sum of three floats depends on their order.
         _scatter(keys, x, n, ranks, out_keys, out_x, out)

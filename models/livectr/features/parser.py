@@ -5,6 +5,7 @@ from livectr.compiled.machine import at, put
 from livectr.features import codes, envelope
 from livectr.features.codes import AUTO, FEATURES, IGNORE, INHERITED, LABEL, MAX_DEPTH, MAX_FEATURES, NO_ROLE, WEIGHT
 from livectr.features.constants import ABSENT, add_constants
+from livectr.features.habits import follow_habits, is_habit, note_habit
 from livectr.features.merge import WIDTH, merge
 from livectr.features.names import ROOT, resolve
 from livectr.features.rows import OVERRUN
@@ -37,9 +38,10 @@ def parse(
     i: int,
     shape: int,
     names: Ints,
+    habits: Ints,
     constants: Ints,
-    scratch: Ints,
     amounts: Floats,
+    scratch: Ints,
     starts: Ints,
     keys: Ints,
     x: Floats,
@@ -59,7 +61,7 @@ def parse(
         # Only its end shows that an event is flat, so read it as the last one was, and again if that was wrong.
         sure = False
         while sizes[record] <= codes.MAX_BYTES:
-            n, label, weight = _walk(data, i, end, tried, names, scratch, amounts, envelopes[event], spare)
+            n, label, weight = _walk(data, i, end, tried, names, habits, scratch, amounts, envelopes[event], spare)
             if tried == shape and n == codes.NO_FEATURES:
                 tried, sure = shape | _FLAT, True
             elif tried != shape and n < 0 and not sure:
@@ -104,7 +106,16 @@ def _read_bare(data: Bytes, i: int) -> tuple[int, int]:
 
 @outline
 def _walk(
-    data: Bytes, i: int, end: int, shape: int, names: Ints, scratch: Ints, x: Floats, noted: Ints, spare: int
+    data: Bytes,
+    i: int,
+    end: int,
+    shape: int,
+    names: Ints,
+    habits: Ints,
+    scratch: Ints,
+    x: Floats,
+    noted: Ints,
+    spare: int,
 ) -> tuple[int, float, float]:
     """Return the number of features that one record leaves in the scratch arrays, or a problem; its label and weight.
 
@@ -118,6 +129,7 @@ def _walk(
     inside = not shape & EVENT
     field, kind, role = ROOT, (AUTO if inside else IGNORE), NO_ROLE
     closer, parent, parent_kind, parent_inside = 0, field, kind, inside
+    container, before, comma = 0, 0, -1  # For habits: the field of the value before this one, and the comma after it.
 
     i = _skip_spaces(data, i, end)
     if at(data, i) != _OPEN_OBJECT:
@@ -160,7 +172,7 @@ def _walk(
             closer, parent, parent_kind, parent_inside = opener + 2, field, kind, inside
             frame = depth * FRAME
             frames[frame + _CLOSER], frames[frame + _FIELD], frames[frame + _KIND] = closer, field, kind
-            frames[frame + _INSIDE], frames[frame + KEY] = inside, -1
+            frames[frame + _INSIDE], frames[frame + KEY], comma = inside, -1, -1
             i = _skip_spaces(data, i + 1, end)
             if at(data, i) != closer:
                 continue
@@ -191,21 +203,34 @@ def _walk(
                 n = add_value(keys, x, n, field, kind, data, start, stop, opener == QUOTE, spare)
                 if n < 0:
                     return _problem(frames, n, depth, i)
+                if comma >= 0 and not role and kind <= codes.KIND_BITS:
+                    note_habit(habits, container, before, data, comma, i + (opener == QUOTE), field, kind)
             i = _skip_spaces(data, after, end)
         if empty and shape & OVERLAY and inside:
             n = add(keys, x, n, field, ABSENT, 0.0)
         if n > MAX_FEATURES:
             return _problem(frames, codes.TOO_MANY, 0, i)
 
-        while at(data, i) == closer and depth > 0:
-            depth -= 1
-            frame = depth * FRAME
-            closer, parent, parent_kind = frames[frame + _CLOSER], frames[frame + _FIELD], frames[frame + _KIND]
-            parent_inside = frames[frame + _INSIDE] != 0
-            i = _skip_spaces(data, i + 1, end)
+        while depth > 0:
+            if at(data, i) == closer:
+                depth -= 1
+                frame = depth * FRAME
+                closer, parent, parent_kind = frames[frame + _CLOSER], frames[frame + _FIELD], frames[frame + _KIND]
+                parent_inside = frames[frame + _INSIDE] != 0
+                i = _skip_spaces(data, i + 1, end)
+                continue
+            container = parent ^ (parent_kind << 10 | parent_inside << 9 | (shape & _FLAT != 0) << 8 | closer) | 1
+            if not is_habit(habits, container, field, data, i):
+                break
+            field, comma, i, count = follow_habits(habits, container, field, data, i, end, keys, x, n, spare)
+            if comma < 0:
+                break
+            if closer == _CLOSE_OBJECT:
+                put(frames, depth * FRAME + KEY, _skip_spaces(data, comma + 1, end))
+            found, n, i = found | (count > n), count, _skip_spaces(data, i, end)
         if depth == 0 or at(data, i) != _COMMA:
             break
-        i = _skip_spaces(data, i + 1, end)
+        before, comma, i = field, i, _skip_spaces(data, i + 1, end)
 
     if depth > 0 or i != end:
         return _problem(frames, codes.INVALID_JSON, depth, i)

@@ -20,7 +20,8 @@ _ESCAPES = np.zeros(256, np.int64)
 _ESCAPES[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 _HEX = np.full(256, -(1 << 20), np.int64)
 _HEX[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
-_MASKS = np.array([(1 << 8 * count) - 1 for count in range(8)] + [-1], np.int64)
+_KEEP = np.repeat(np.array([0xFF, 0], np.uint8), 16)
+"""From index 16 - n on, a mask that keeps n bytes."""
 
 
 @inline
@@ -39,7 +40,7 @@ def mix(a: int, b: int) -> int:
 @inline
 def head(data: Bytes, start: int, end: int) -> int:
     """Return up to eight bytes of a span as one integer."""
-    value: int = word(data, start) & at(_MASKS, max(0, min(end - start, 8)))
+    value: int = word(data, start) & word(_KEEP, 16 - min(end - start, 8))
     return value
 
 
@@ -49,7 +50,8 @@ def hash_text(data: Bytes, start: int, end: int, seed: int) -> int:
     while end - start > 16:
         h = fold(word(data, start) ^ ROOT2, word(data, start + 8) ^ h)
         start += 16
-    return mix(head(data, start, end), head(data, start + 8, end) ^ h)
+    keep = 16 - (end - start)
+    return mix(word(data, start) & word(_KEEP, keep), word(data, start + 8) & word(_KEEP, keep + 8) ^ h)
 
 
 @inline

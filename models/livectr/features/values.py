@@ -51,12 +51,16 @@ def _not_digit(text: Lanes) -> Lanes:
 
 
 @inline
+def _numeral_size(text: Lanes) -> int:
+    size: int = first(_not_digit(text) & (text != POINT) & (text != MINUS) & (text != PLUS) & ((text | LOWER) != E))
+    return size
+
+
+@inline
 def numeral_end(data: Bytes, i: int) -> int:
     """Return where the run of characters that a number can hold ends."""
     while True:
-        text = block(data, i)
-        punctuation = (text != POINT) & (text != MINUS) & (text != PLUS) & ((text | LOWER) != E)
-        run: int = first(_not_digit(text) & punctuation)
+        run = _numeral_size(block(data, i))
         i += run
         if run < BLOCK:
             return i
@@ -96,7 +100,8 @@ def add_value(
     text, size = block(data, start), end - start
     integer = first(_not_digit(text)) >= size
     if quoted:
-        plain = integer | (numeral_end(data, start) < end) & (read_truth(data, start, end) < 0)
+        letters = word(data, start) & LOW | LOWER * 0x01010101
+        plain = integer | (_numeral_size(text) < min(size, BLOCK)) & (letters != TRUE) & (letters != FALSE & LOW)
     else:
         plain = integer & ((size == 1) | (first(text == ZERO) > 0))
     if kind <= CATEGORY and plain:

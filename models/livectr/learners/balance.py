@@ -6,10 +6,11 @@ logit while a learner learns. What it holds is then the true logit, and serving 
 """
 
 import math
+from functools import partial
 
 import numpy as np
 
-from livectr.compiled import Doubles, Floats, kernel
+from livectr.compiled import Call, Doubles, Floats, kernel
 
 _MEMORY = 100
 
@@ -25,8 +26,11 @@ class Balance:
     def apply(self, given: Floats) -> Floats:
         """From labels and weights, return each event's label, weight to learn with, logit offset and true weight."""
         targets = np.empty((len(given), 4), np.float32)
-        _apply(given, self._sampled, self.usual[0], self.usual[1], targets)
+        self.applying(given, targets)()
         return targets
+
+    def applying(self, given: Floats, targets: Floats) -> Call:
+        return partial(_apply, given, self._sampled, self.usual[0], self.usual[1], targets)
 
 
 @kernel

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from livectr.compiled import Doubles, Floats
+from livectr.compiled import Call, Doubles, Floats
 from livectr.features.rows import Rows
 from livectr.learners.optimisers import PARTS, Group, Steps, pack
 from livectr.learners.table import Table
@@ -28,15 +28,9 @@ class Learner(ABC):
         parts = 1 if serving else PARTS[settings.optimiser]
         self.tables = {name: Table((slots, parts, width)) for name, (slots, width) in self.layout(settings).items()}
         self.arrays: dict[str, NDArray[Any]] = {"age": np.zeros(1, np.int64)}
-        """Small state besides the tables."""
+        """Small state besides the tables, first the number of events learned."""
         groups: tuple[Group, ...] = "bias", "sparse", "gains", "latent" if self.latent else "sparse", "gains"
         self.rules = np.array([pack(settings, *group) for group in zip(self.steps, groups, strict=False)])
-
-    def older_by(self, rows: Rows) -> int:
-        """Count these events as learned, and return how many came before them."""
-        age: int = self.arrays["age"].item()
-        self.arrays["age"][0] = age + rows.size
-        return age
 
     @classmethod
     def variants(cls) -> int:
@@ -54,9 +48,9 @@ class Learner(ABC):
         """Return each table's slots and lanes."""
 
     @abstractmethod
-    def score(self, rows: Rows, logits: Doubles, column: int) -> None:
-        """Write each event's logit under each variant, from `column` on. Change nothing."""
+    def scoring(self, rows: Rows, logits: Doubles, column: int) -> Call:
+        """Return the call that writes each event's logit under each variant, from `column` on, and changes nothing."""
 
     @abstractmethod
-    def learn(self, rows: Rows, targets: Floats, logits: Doubles, column: int) -> None:
-        """For each event in turn, write its logits and then take one step. `targets` is from `balance`."""
+    def learning(self, rows: Rows, targets: Floats, logits: Doubles, column: int) -> Call:
+        """Return the call that writes each event's logits and then takes its step. `targets` is from `balance`."""

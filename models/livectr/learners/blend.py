@@ -4,10 +4,11 @@ It steps by the `variance` rule with a full covariance, since its few inputs are
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from livectr.compiled import Doubles, Floats, inline, kernel
+from livectr.compiled import Call, Doubles, Floats, inline, kernel
 from livectr.compiled.lanes import lanes, total
 from livectr.learners.optimisers import COVARIANCE, gradient
 
@@ -49,13 +50,13 @@ class Blend:
         self.weights[places], self.covariance[np.ix_(places, places)] = weights, covariance
         self.covariance += self._shifts([name for name in self.inputs if name not in kept])
 
-    def score(self, logits: Doubles) -> None:
-        """Clamp the inputs' logits, and write the blend's in the last column."""
-        _score(self.weights, logits)
+    def scoring(self, logits: Doubles) -> Call:
+        """Return the call that clamps the inputs' logits, and writes the blend's in the last column."""
+        return partial(_score, self.weights, logits)
 
-    def learn(self, targets: Floats, logits: Doubles) -> None:
-        """For each event in turn, do as `score` does and then take one step."""
-        _learn(self.weights, self.covariance, self._noise, self._scratch, targets, logits)
+    def learning(self, targets: Floats, logits: Doubles) -> Call:
+        """Return the call that does the same for each event in turn, and then takes its step."""
+        return partial(_learn, self.weights, self.covariance, self._noise, self._scratch, targets, logits)
 
 
 @inline

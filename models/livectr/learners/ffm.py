@@ -6,9 +6,11 @@ then one contiguous run, x_i T[field(i)], less the feature's own share. A field 
 needs no special case.
 """
 
+from functools import partial
+
 import numpy as np
 
-from livectr.compiled import NIL, Doubles, Floats, Ints, inline, kernel
+from livectr.compiled import NIL, Call, Doubles, Floats, Ints, inline, kernel
 from livectr.compiled.lanes import Lanes, first, lanes, load, narrow, repeat, store, total, where, wide
 from livectr.compiled.machine import at, prefetch, put
 from livectr.features.codes import MAX_FEATURES
@@ -61,15 +63,16 @@ class FFM(Learner):
         width = padded(settings.max_fields, WIDTH // FACTORS) * padded(settings.k, FACTORS)
         return {"linear": (1 << min(settings.bits + 2, 28), 1), "latents": (1 << settings.bits, width)}
 
-    def score(self, rows: Rows, logits: Doubles, column: int) -> None:
+    def scoring(self, rows: Rows, logits: Doubles, column: int) -> Call:
         w, v = self.tables.values()
-        _score(*rows, w.data, v.data, self.arrays["fields"], self._columns, logits, column)
+        return partial(_score, *rows, w.data, v.data, self.arrays["fields"], self._columns, logits, column)
 
-    def learn(self, rows: Rows, targets: Floats, logits: Doubles, column: int) -> None:
+    def learning(self, rows: Rows, targets: Floats, logits: Doubles, column: int) -> Call:
         w, v = self.tables.values()
-        _learn(
-            *rows, targets, self.rules, self.older_by(rows), w.data, w.touched, v.data, v.touched, self.settings.k,
-            self.seed, self.arrays["fields"], self._columns, self._block, self._lane_columns, logits, column,
+        return partial(
+            _learn, *rows, targets, self.rules, self.arrays["age"], w.data, w.touched, v.data, v.touched,
+            self.settings.k, self.seed, self.arrays["fields"], self._columns, self._block, self._lane_columns,
+            logits, column,
         )  # fmt: skip
 
 
@@ -156,7 +159,7 @@ def _learn(
     x: Floats,
     targets: Floats,
     rules: Floats,
-    age: int,
+    age: Ints,
     w: Floats,
     w_touched: Ints,
     v: Floats,
@@ -173,7 +176,7 @@ def _learn(
     like, k = lanes(np.float32(0), WIDTH), v.shape[2] // len(fields)
     for e in range(len(starts) - 1):
         terms = features_of(starts, keys, x, e)
-        rule, linear, spread = forward_linear(rules, w, terms, age + e, lanes(np.float32(0), 1))
+        rule, linear, spread = forward_linear(rules, w, terms, age[0], lanes(np.float32(0), 1))
         used, known = _find_columns(fields, terms, columns, NIL != 0)
         familiar = known and not any_blank(v, terms)
         if not familiar:
@@ -204,3 +207,4 @@ def _learn(
                 d = _derivative(v, row, f, at(x, t), at(columns, t - terms.start), block, lane_columns)
                 step(latent_rule, v, row + f, d, repeat(total(g), d), repeat(total(h), d))
             touch(v_touched, place_of(v, terms, t) & LOW)
+        age[0] += 1

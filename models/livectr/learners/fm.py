@@ -4,9 +4,11 @@ With S_f = sum_i v_if x_i, the pairs sum to 1/2 sum_f (S_f^2 - sum_i (v_if x_i)^
 dz/dv_if = x_i (S_f - v_if x_i).
 """
 
+from functools import partial
+
 import numpy as np
 
-from livectr.compiled import NIL, Doubles, Floats, Ints, inline, kernel
+from livectr.compiled import NIL, Call, Doubles, Floats, Ints, inline, kernel
 from livectr.compiled.lanes import Lanes, lanes, load, narrow, repeat, store, total, wide
 from livectr.compiled.machine import at, prefetch
 from livectr.features.rows import Rows
@@ -51,17 +53,18 @@ class FM(Learner):
     def layout(cls, settings: FMSettings) -> dict[str, tuple[int, int]]:
         return {"linear": (1 << settings.bits, 1), "latents": (1 << settings.bits, padded(settings.k, WIDTH))}
 
-    def score(self, rows: Rows, logits: Doubles, column: int) -> None:
-        _score(*rows, self.tables["linear"].data, self.tables["latents"].data, logits, column)
+    def scoring(self, rows: Rows, logits: Doubles, column: int) -> Call:
+        return partial(_score, *rows, self.tables["linear"].data, self.tables["latents"].data, logits, column)
 
-    def learn(self, rows: Rows, targets: Floats, logits: Doubles, column: int) -> None:
+    def learning(self, rows: Rows, targets: Floats, logits: Doubles, column: int) -> Call:
         w, v = self.tables.values()
         start = self.settings.k, self.seed
-        _learn(
+        return partial(
+            _learn,
             *rows,
             targets,
             self.rules,
-            self.older_by(rows),
+            self.arrays["age"],
             w.data,
             w.touched,
             v.data,
@@ -124,7 +127,7 @@ def _learn(
     x: Floats,
     targets: Floats,
     rules: Floats,
-    age: int,
+    age: Ints,
     w: Floats,
     w_touched: Ints,
     v: Floats,
@@ -138,14 +141,14 @@ def _learn(
     like = lanes(np.float32(0), WIDTH)
     for e in range(len(starts) - 1):
         terms = features_of(starts, keys, x, e)
-        rule, linear, spread = forward_linear(rules, w, terms, age + e, lanes(np.float32(0), 1))
+        rule, linear, spread = forward_linear(rules, w, terms, age[0], lanes(np.float32(0), 1))
         z = linear + _forward(v, terms, sums)
         store(logits[e], column, z)
         if any_blank(v, terms):
             start_rows(v, terms, k, v.shape[2], seed)
             z = linear + _forward(v, terms, sums)
 
-        latent_rule, latent_spread = rules_for(rules, PAIRS, terms.end - terms.start, age + e, like), like
+        latent_rule, latent_spread = rules_for(rules, PAIRS, terms.end - terms.start, age[0], like), like
         for f in range(0, v.shape[2], WIDTH):
             for t in range(terms.start, terms.end):
                 d = _derivative(v, place_of(v, terms, t), f, at(x, t), load(sums, f, like))
@@ -160,3 +163,4 @@ def _learn(
                 step_weight(
                     latent_rule, v, v_touched, place_of(v, terms, t), f, d, repeat(total(g), d), repeat(total(h), d)
                 )
+        age[0] += 1

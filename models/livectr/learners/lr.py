@@ -1,8 +1,10 @@
 """Logistic regression: z = w0 + sum_i w_i x_i, so dz/dw_i = x_i."""
 
+from functools import partial
+
 import numpy as np
 
-from livectr.compiled import NIL, Doubles, Floats, Ints, kernel
+from livectr.compiled import NIL, Call, Doubles, Floats, Ints, kernel
 from livectr.compiled.lanes import lanes, narrow, store
 from livectr.features.rows import Rows
 from livectr.learners.base import Learner
@@ -27,12 +29,12 @@ class LR(Learner):
     def layout(cls, settings: LearnerSettings) -> dict[str, tuple[int, int]]:
         return {"linear": (1 << settings.bits, VARIANTS)}
 
-    def score(self, rows: Rows, logits: Doubles, column: int) -> None:
-        _score(*rows, self.tables["linear"].data, logits, column)
+    def scoring(self, rows: Rows, logits: Doubles, column: int) -> Call:
+        return partial(_score, *rows, self.tables["linear"].data, logits, column)
 
-    def learn(self, rows: Rows, targets: Floats, logits: Doubles, column: int) -> None:
+    def learning(self, rows: Rows, targets: Floats, logits: Doubles, column: int) -> Call:
         w = self.tables["linear"]
-        _learn(*rows, targets, self.rules, self.older_by(rows), w.data, w.touched, logits, column)
+        return partial(_learn, *rows, targets, self.rules, self.arrays["age"], w.data, w.touched, logits, column)
 
 
 @kernel
@@ -50,7 +52,7 @@ def _learn(
     x: Floats,
     targets: Floats,
     rules: Floats,
-    age: int,
+    age: Ints,
     w: Floats,
     touched: Ints,
     logits: Doubles,
@@ -58,7 +60,8 @@ def _learn(
 ) -> None:
     for e in range(len(starts) - 1):
         terms = features_of(starts, keys, x, e)
-        rule, z, spread = forward_linear(rules, w, terms, age + e, lanes(np.float32(0), VARIANTS))
+        rule, z, spread = forward_linear(rules, w, terms, age[0], lanes(np.float32(0), VARIANTS))
         store(logits[e], column, z)
         g, h = gradient(rule.values.kind, narrow(z), spread, targets, e)
         step_linear(rules, rule, w, touched, terms, g, h)
+        age[0] += 1

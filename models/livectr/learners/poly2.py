@@ -3,9 +3,11 @@
 Each pair is written out as a term of its own, and from there it is a second logistic regression.
 """
 
+from functools import partial
+
 import numpy as np
 
-from livectr.compiled import NIL, Doubles, Floats, Ints, inline, kernel
+from livectr.compiled import NIL, Call, Doubles, Floats, Ints, inline, kernel
 from livectr.compiled.lanes import lanes, load, narrow, store
 from livectr.compiled.machine import at, put
 from livectr.features.codes import MAX_FEATURES
@@ -53,16 +55,19 @@ class Poly2(Learner):
     def layout(cls, settings: LearnerSettings) -> dict[str, tuple[int, int]]:
         return {"linear": (1 << settings.bits - 2, VARIANTS), "pairs": (1 << settings.bits, VARIANTS)}
 
-    def score(self, rows: Rows, logits: Doubles, column: int) -> None:
-        _score(*rows, self.tables["linear"].data, self.tables["pairs"].data, *self._pairs, logits, column)
+    def scoring(self, rows: Rows, logits: Doubles, column: int) -> Call:
+        return partial(
+            _score, *rows, self.tables["linear"].data, self.tables["pairs"].data, *self._pairs, logits, column
+        )
 
-    def learn(self, rows: Rows, targets: Floats, logits: Doubles, column: int) -> None:
+    def learning(self, rows: Rows, targets: Floats, logits: Doubles, column: int) -> Call:
         w, ww = self.tables.values()
-        _learn(
+        return partial(
+            _learn,
             *rows,
             targets,
             self.rules,
-            self.older_by(rows),
+            self.arrays["age"],
             w.data,
             w.touched,
             ww.data,
@@ -119,7 +124,7 @@ def _learn(
     x: Floats,
     targets: Floats,
     rules: Floats,
-    age: int,
+    age: Ints,
     w: Floats,
     w_touched: Ints,
     ww: Floats,
@@ -144,10 +149,11 @@ def _learn(
         pairs = Terms(pk, px, start, start + n * (n - 1) // 2, NIL == 0)
         start = pairs.end
 
-        rule, z, spread = forward_linear(rules, w, terms, age + e, like)
-        pair_rule = rules_for(rules, PAIRS, pairs.end - pairs.start, age + e, like)
+        rule, z, spread = forward_linear(rules, w, terms, age[0], like)
+        pair_rule = rules_for(rules, PAIRS, pairs.end - pairs.start, age[0], like)
         pair_z, pair_spread = dot(pair_rule, ww, pairs, like)
         store(logits[e], column, z + pair_z)
         g, h = gradient(rule.values.kind, narrow(z + pair_z), spread + pair_spread, targets, e)
         step_linear(rules, rule, w, w_touched, terms, g, h)
         descend(pair_rule, ww, ww_touched, pairs, g, h)
+        age[0] += 1

@@ -5,10 +5,11 @@ model stays linear in the value up to `LIMIT`, where any x is cut off.
 """
 
 import math
+from functools import partial
 
 import numpy as np
 
-from livectr.compiled import Floats, Ints, inline, kernel
+from livectr.compiled import Call, Floats, Ints, inline, kernel
 from livectr.compiled.machine import at, put
 from livectr.features.rows import Rows
 from livectr.features.values import is_real
@@ -26,14 +27,18 @@ class Scales:
     def __init__(self, serving: bool) -> None:
         self.table = Table((_SLOTS, 1 if serving else 2, 1))
 
-    def apply(self, rows: Rows, *, learn: bool = False, in_place: bool = False) -> Rows:
-        """Return the rows in their fields' units. To `learn` is to let each value move its field's unit afterwards."""
-        scaled = rows if in_place else Rows(rows.starts, rows.keys, np.empty_like(rows.x))
-        if learn:
-            _learn(*rows, self.table.data, self.table.touched, scaled.x)
-        else:
-            _apply(*rows, self.table.data, scaled.x)
+    def apply(self, rows: Rows) -> Rows:
+        """Return the rows in their fields' units."""
+        scaled = Rows(rows.starts, rows.keys, np.empty_like(rows.x))
+        self.applying(rows, scaled.x)()
         return scaled
+
+    def applying(self, rows: Rows, out: Floats) -> Call:
+        return partial(_apply, *rows, self.table.data, out)
+
+    def learning(self, rows: Rows, out: Floats) -> Call:
+        """As `applying`, and each value moves its field's unit afterwards."""
+        return partial(_learn, *rows, self.table.data, self.table.touched, out)
 
 
 @inline

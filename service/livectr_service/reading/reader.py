@@ -1,6 +1,7 @@
 """Reads a chunk of records. The learner and `POST /v1/events` both do, so they agree on what is bad."""
 
 import time
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,7 +42,7 @@ class Batch(NamedTuple):
     """Events of other types, and records of which the transform made nothing."""
     problems: list[InputError]
     """One for each bad record, whose `index` is in the chunk."""
-    events: list[bytes]
+    events: Sequence[bytes]
     """As JSON, good and bad."""
 
 
@@ -80,20 +81,20 @@ class Reader:
         arrivals = [part for part in arrivals if len(part.table)]
         return Batch(labelled, arrivals, ignored, [problems[i] for i in sorted(problems)], events)
 
-    def events(self, chunk: Chunk) -> tuple[list[bytes], Ints, dict[int, InputError]]:
+    def events(self, chunk: Chunk) -> tuple[Sequence[bytes], Ints, dict[int, InputError]]:
         """Return the events as JSON, the record of each, and the records that the transform failed on."""
         events, records, problems = chunk.values, np.arange(len(chunk.values)), dict[int, InputError]()
         if self._transform:
-            events, sizes = [], np.zeros(len(chunk.values), np.int64)
+            transformed, sizes = list[bytes](), np.zeros(len(chunk.values), np.int64)
             for i, (key, headers, value) in enumerate(zip(chunk.keys, chunk.headers, chunk.values, strict=True)):
                 try:
                     made = hook.apply(self._transform, key, dict(headers), value)
                 except InputError as error:
                     problems[i] = error.within("", i)
                 else:
-                    events += made
+                    transformed += made
                     sizes[i] = len(made)
-            records = records.repeat(sizes)
+            events, records = transformed, records.repeat(sizes)
         if self._keyed:
             events = [hook.with_key(event, chunk.keys[i]) for event, i in zip(events, records.tolist(), strict=True)]
         return events, records, problems

@@ -30,7 +30,7 @@ class Chunk(NamedTuple):
     partition: str
     role: Role
     offsets: Sequence[int]
-    values: list[bytes]
+    values: Sequence[bytes]
     times: list[int]
     """In epoch milliseconds: the record's timestamp in Kafka, or the time of its append to the embedded log."""
     keys: list[bytes | None]

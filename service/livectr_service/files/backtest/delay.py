@@ -58,8 +58,7 @@ class Delay:
         for start, end in itertools.pairwise(edges):
             self.learn_due(ticks[start])
             self.blind += 0 if self._model.events_learned else end - start
-            logits[start:end] = self._model.raw_logits(self._model.scales.apply(_part(rows, start, end)), "blend")
-            self._model.blend.score(logits[start:end])
+            logits[start:end] = self._model.all_logits(_part(rows, start, end), "blend")
         if sum(12 * len(waiting.rows.keys) for waiting in self._waiting) > MAX_WAITING_BYTES:
             raise LivectrError(f"--delay holds back more than {MAX_WAITING_BYTES >> 30} GiB of events. Shorten it.")
         return logits

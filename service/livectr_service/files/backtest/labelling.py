@@ -7,7 +7,7 @@ label on each impression and a blank for every other row, so all that follows wo
 import itertools
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -99,7 +99,7 @@ class Labeller:
             origins = np.sort(np.concatenate([*shown, last]))
             self._waiting.append(_Waiting(batch, start, origins, np.full(len(origins), -1)))
 
-    def _envelopes(self, batch: Batch) -> list[bytes]:
+    def _envelopes(self, batch: Batch) -> Sequence[bytes]:
         if isinstance(batch, Records):
             return batch.records
         keys = self._keys
@@ -117,7 +117,7 @@ class Labeller:
             cells = {name: pc.if_else(column != "", cells, "") for name, cells in batch.cells.items()}
             return replace(batch, cells=cells | {field_name(self._keys.label): pa.array(column)})
         assert isinstance(batch, Records)
-        events: list[list[bytes]] = [[] for _ in batch.records]
+        events: list[list[bytes]] = [[] for _ in batch.lines]
         opening, slots = b"{%b:" % msgspec.json.encode(self._keys.label), msgspec.json.encode(self._keys.candidates)
         for row, origin, label in zip(rows.tolist(), waiting.origins[known].tolist(), labels.tolist(), strict=True):
             record = batch.records[row].lstrip()

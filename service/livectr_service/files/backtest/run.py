@@ -19,8 +19,9 @@ def backtest(
     """Score each event, then learn it. Return the CPU seconds that each learner took, and under `blend` all of them."""
     model.learn(*model.encoder.events([])[:2])  # Loading the kernels is no part of a model's speed.
     seconds = defaultdict[str, float](float)
-    for name, part in (*model.learners.items(), ("blend", model)):
-        part.learn = _timed(part.learn, seconds, name)  # type: ignore[attr-defined]
+    for name, learner in model.learners.items():
+        learner.learning = _timing(learner.learning, seconds, name)  # type: ignore[method-assign]
+    model.learn = _timed(model.learn, seconds, "blend")  # type: ignore[method-assign]
     for encoded in source:
         logits = delay.step(encoded) if delay else model.learn(encoded.rows, encoded.targets)
         scores.add(encoded, logits)
@@ -29,6 +30,10 @@ def backtest(
     if delay:
         delay.learn_due()
     return seconds
+
+
+def _timing(prepare: Callable[..., Any], seconds: dict[str, float], name: str) -> Callable[..., Any]:
+    return lambda *arguments: _timed(prepare(*arguments), seconds, name)
 
 
 def _timed(function: Callable[..., Any], seconds: dict[str, float], name: str) -> Callable[..., Any]:

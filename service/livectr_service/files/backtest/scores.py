@@ -78,10 +78,10 @@ class Scores:
 
     def _add(self, tallies: dict[str, Quality], logits: Doubles, baseline: Doubles | None, targets: Floats) -> None:
         for name, column in self._columns.items():
-            tallies[name].add(logits, column, targets)
+            tallies[name].adding(logits, column, targets)()
         if baseline is not None:
             given = np.isfinite(baseline)
-            tallies["baseline"].add(baseline[given].reshape(-1, 1), 0, targets[given])
+            tallies["baseline"].adding(baseline[given].reshape(-1, 1), 0, targets[given])()
 
     def _baseline_logits(self, encoded: Encoded, name: str) -> Doubles:
         p = amounts(encoded.batch.column(name))[encoded.kept]

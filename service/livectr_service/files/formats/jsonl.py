@@ -1,6 +1,5 @@
 """JSON Lines, and small files of indented objects or of one array."""
 
-import io
 import itertools
 import re
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ import msgspec
 import numpy as np
 
 from livectr.errors import LivectrError
+from livectr.features.packed import Packed
 from livectr_service.files.formats.batch import Batch
 from livectr_service.files.formats.records import Records
 from livectr_service.files.formats.text import LONGEST
@@ -32,7 +32,7 @@ def read(name: str, blocks: Iterator[bytes], reading: Reading) -> Iterator[Batch
     for block in [b""] if indented else blocks:
         # Files that were joined with `cat` each bring their byte order mark.
         plain = block if block.isascii() else block.replace(b"\n" + _BOM, b"\n").removeprefix(_BOM)
-        found = _documents(name, blocks) if indented else io.BytesIO(plain).readlines()
+        found = _documents(name, blocks) if indented else Packed.lines(plain)
         for start in range(0, len(found), _ROWS):
             records = found[start : start + _ROWS]
             lines, line = np.arange(line, line + len(records)), line + len(records)

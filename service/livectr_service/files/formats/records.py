@@ -3,6 +3,7 @@
 import contextlib
 import heapq
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -13,6 +14,7 @@ import pyarrow as pa
 
 from livectr.features.columns import BLANK
 from livectr.features.encoder import Events
+from livectr.features.packed import total_size
 from livectr.settings import field_name
 from livectr_service.files.formats.batch import MANY, Batch, Columns, Encoders
 from livectr_service.files.formats.text import NOT_TEXT, UNREADABLE
@@ -26,13 +28,13 @@ _split = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 @dataclass
 class Records(Batch):
-    records: list[bytes]
+    records: Sequence[bytes]
     features: str
     """The key under which an event has its features. A record without it is flat."""
 
     @property
     def size(self) -> int:
-        return sum(map(len, self.records))
+        return total_size(self.records)
 
     def leaves(self, record: bytes, only: str | None = None) -> tuple[Leaves, Leaves]:
         """Return the values of a record's features, and of its own keys. A bad record has none."""
