@@ -13,14 +13,14 @@ _I32, _I64, _I128 = ir.IntType(32), ir.IntType(64), ir.IntType(128)
 
 
 def _prefetch(_: Any, array: Any, index: Any) -> Any:
-    """`prefetch(array, index)`: start to fetch the cache line at a flat index. Any index is harmless."""
+    """`prefetch(array, index)`: start to fetch a flat index into the second-level cache. Any index is harmless."""
 
     def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         data = context.make_array(sig.args[0])(context, builder, args[0]).data
         line = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
         signature = ir.FunctionType(ir.VoidType(), [line.type, _I32, _I32, _I32])
         function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
-        builder.call(function, [line, _I32(0), _I32(3), _I32(1)])
+        builder.call(function, [line, _I32(0), _I32(2), _I32(1)])
         return context.get_dummy_value()
 
     return types.void(array, types.int64), emit

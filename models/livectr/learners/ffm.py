@@ -7,36 +7,48 @@ needs no special case.
 """
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from livectr.compiled import NIL, Call, Doubles, Floats, Ints, inline, kernel
-from livectr.compiled.lanes import Lanes, first, lanes, load, narrow, repeat, store, total, where, wide
+from livectr.compiled.lanes import Lanes, lanes, load, narrow, repeat, store, total, where, wide
 from livectr.compiled.machine import at, prefetch, put
 from livectr.features.codes import MAX_FEATURES
 from livectr.features.rows import Rows
 from livectr.features.values import LOW
 from livectr.learners.base import Learner
+from livectr.learners.field_columns import column_of, find_columns
 from livectr.learners.latents import any_blank, padded, start_rows
 from livectr.learners.linear import (
     PAIRS,
     Terms,
     features_of,
     forward_linear,
-    place_of,
+    located,
     row_ahead,
     score_context,
     score_terms,
     step_linear,
 )
-from livectr.learners.optimisers import Steps, gradient, rule_for, step, step_size
-from livectr.learners.table import touch
+from livectr.learners.optimisers import Rule, Steps, gradient, is_usual, rule_for, step, step_size, usual
+from livectr.learners.table import aligned, touch
 from livectr.learners.weights import row_of
 from livectr.settings import FFMSettings
 
 FACTORS = 4
 """A column is handled this many factors at a time, and a row `WIDTH` at a time."""
 WIDTH = 16
+_AHEAD = 40
+"""How many features ahead to fetch a row, which is many cache lines."""
+
+
+class _Block(NamedTuple):
+    """T, which of its columns an event has filled, and the column that each lane of a row is in."""
+
+    sums: Floats
+    filled: Ints
+    lane_columns: Floats
 
 
 class FFM(Learner):
@@ -53,10 +65,10 @@ class FFM(Learner):
     def __init__(self, settings: FFMSettings, seed: int, serving: bool) -> None:
         super().__init__(settings, seed, serving)
         self.arrays["fields"] = np.zeros(padded(settings.max_fields, WIDTH // FACTORS), np.int64)
-        self._columns: Ints = np.empty(2 * MAX_FEATURES, np.int64)
-        width = self.tables["latents"].data.shape[2]
-        self._block: Floats = np.empty((len(self.arrays["fields"]), width), np.float32)
-        self._lane_columns: Floats = (np.arange(width) // padded(settings.k, FACTORS)).astype(np.float32)
+        width, count = self.tables["latents"].data.shape[2], len(self.arrays["fields"])
+        self._columns = np.zeros(2 * MAX_FEATURES, np.int64)
+        self._block = _Block(aligned((count, width)), np.empty(count, np.int64), aligned((width,)))
+        self._block.lane_columns[:] = np.arange(width) // padded(settings.k, FACTORS)
 
     @classmethod
     def layout(cls, settings: FFMSettings) -> dict[str, tuple[int, int]]:
@@ -64,92 +76,116 @@ class FFM(Learner):
         return {"linear": (1 << min(settings.bits + 2, 28), 1), "latents": (1 << settings.bits, width)}
 
     def scoring(self, rows: Rows, logits: Doubles, column: int) -> Call:
-        w, v = self.tables.values()
-        return partial(_score, *rows, w.data, v.data, self.arrays["fields"], self._columns, logits, column)
+        (w, v), places = self.tables.values(), np.empty((2, len(rows.keys)), np.int64)
+        return partial(_score, *rows, places, w.data, v.data, self.arrays["fields"], self._columns, logits, column)
 
     def learning(self, rows: Rows, targets: Floats, logits: Doubles, column: int) -> Call:
-        w, v = self.tables.values()
+        (w, v), places = self.tables.values(), np.empty((2, len(rows.keys)), np.int64)
         return partial(
-            _learn, *rows, targets, self.rules, self.arrays["age"], w.data, w.touched, v.data, v.touched,
-            self.settings.k, self.seed, self.arrays["fields"], self._columns, self._block, self._lane_columns,
-            logits, column,
+            _learn, *rows, places, targets, self.rules, self.arrays["age"], w.data, w.touched, v.data, v.touched,
+            self.settings.k, self.seed, self.arrays["fields"], self._columns, *self._block, logits, column,
         )  # fmt: skip
 
 
 @inline
-def _column(fields: Ints, key: int) -> int:
-    """Return the column of a key's field: its own, else the first free one, else one that it shares."""
-    field = key >> 32 << 1 | 1
-    for start in range(0, len(fields), 4):
-        known = load(fields, start, lanes(0, 4))
-        found: int = first((known == field) | (known == 0))
-        if found < 4:
-            return start + found
-    return (field >> 1) % len(fields)
-
-
-@inline
-def _pairs(v: Floats, fields: Ints, columns: Ints, terms: Terms, context: int) -> float:
+def _pairs(v: Floats, fields: Ints, columns: Ints, keys: Ints, terms: Terms, context: int) -> float:
     """Sum the pairs within `terms`, and between them and the first `context` features, which were here before."""
     k, z = v.shape[2] // len(fields), lanes(0.0, FACTORS)
     for t in range(terms.start, terms.end):
-        own, x = _column(fields, at(terms.keys, t)), at(terms.x, t)
-        row, before = row_of(v, place_of(v, terms, t)), context + t - terms.start
+        _fetch(v, row_ahead(v, terms, t, _AHEAD))
+        row, x, before = row_of(v, at(terms.places, t)), at(terms.x, t), context + t - terms.start
+        own = column_of(fields, at(keys, t), at(columns, before))
         put(columns, before, own if at(fields, own) else -1)
-        for place in range(before if at(fields, own) else 0):
-            j, other = (place if place < context else place - context + terms.start), at(columns, place)
-            theirs = row_of(v, place_of(v, terms, j)) + own * k
-            for f in range(0, k if other >= 0 else 0, FACTORS):
-                z += wide(load(v, row + other * k + f, z) * load(v, theirs + f, z) * (x * at(terms.x, j)))
+        for f in range(0, k if at(fields, own) else 0, FACTORS):
+            for place in range(before):
+                j, other = (place if place < context else place - context + terms.start), at(columns, place)
+                if other >= 0:
+                    theirs = load(v, row_of(v, at(terms.places, j)) + own * k + f, z)
+                    z += wide(load(v, row + other * k + f, z) * theirs * (x * at(terms.x, j)))
     pairs: float = total(z)
     return pairs
 
 
+@inline
+def _fetch(v: Floats, row: int) -> None:
+    for f in range(0, v.shape[2], WIDTH):
+        prefetch(v, row + f)
+
+
 @kernel
 def _score(
-    starts: Ints, keys: Ints, x: Floats, w: Floats, v: Floats, fields: Ints, columns: Ints, logits: Doubles, column: int
+    starts: Ints,
+    keys: Ints,
+    x: Floats,
+    places: Ints,
+    w: Floats,
+    v: Floats,
+    fields: Ints,
+    columns: Ints,
+    logits: Doubles,
+    column: int,
 ) -> None:
-    one = lanes(np.float32(0), 1)
-    context = features_of(starts, keys, x, NIL - 1)
-    shared = score_context(w, context, one) + _pairs(v, fields, columns, context, NIL)
+    linear, rows = located(w, starts, keys, x, places[0]), located(v, starts, keys, x, places[1])
+    one, context = lanes(np.float32(0), 1), features_of(rows, NIL - 1)
+    for t in range(min(_AHEAD, starts[-1])):
+        _fetch(v, row_ahead(v, context, t, NIL))
+    shared = score_context(w, features_of(linear, NIL - 1), one) + _pairs(v, fields, columns, keys, context, NIL)
     for e in range(len(starts) - 1):
-        terms = features_of(starts, keys, x, e)
-        store(logits[e], column, shared + score_terms(w, terms, one) + _pairs(v, fields, columns, terms, starts[0]))
+        pairs = _pairs(v, fields, columns, keys, features_of(rows, e), starts[0])
+        store(logits[e], column, shared + score_terms(w, features_of(linear, e), one) + pairs)
 
 
 @inline
-def _transpose(v: Floats, terms: Terms, columns: Ints, used: int, k: int, block: Floats) -> None:
-    for a in range(used):
-        for f in range(0, used * k, WIDTH):
-            store(block, a * v.shape[2] + f, lanes(np.float32(0), WIDTH))
+def _transpose(v: Floats, terms: Terms, columns: Ints, used: int, k: int, block: _Block) -> None:
+    width, zero = v.shape[2], lanes(np.float32(0), FACTORS)
+    for b in range(used):
+        put(block.filled, b, False)
     for t in range(terms.start, terms.end):
-        row, x = row_of(v, place_of(v, terms, t)), lanes(at(terms.x, t), FACTORS)
+        row, ahead = row_of(v, at(terms.places, t)), row_ahead(v, terms, t, _AHEAD)
+        b, x = at(columns, t - terms.start), at(terms.x, t)
+        second = at(block.filled, b) != 0
         for f in range(0, k, FACTORS):
-            out = at(columns, t - terms.start) * k + f
+            for start in range(0, used, 4):
+                prefetch(v, ahead + start * k + 4 * f)
+                for a in range(start, start + 4):
+                    out, vx = a * width + b * k + f, load(v, row + a * k + f, zero) * x
+                    store(block.sums, out, vx + load(block.sums, out, zero) if second else vx)
+        put(block.filled, b, True)
+    for b in range(used):
+        for f in range(0, 0 if at(block.filled, b) else k, FACTORS):
             for a in range(used):
-                i = out + a * v.shape[2]
-                store(block, i, load(block, i, x) + load(v, row + a * k + f, x) * x)
+                store(block.sums, a * width + b * k + f, zero)
 
 
 @inline
-def _derivative(v: Floats, row: int, f: int, x: float, own: int, block: Floats, lane_columns: Floats) -> Lanes:
+def _derivative(v: Floats, row: int, f: int, x: float, own: int, block: _Block) -> Lanes:
     """Return dz/dv for the lanes from `f` on of the row of a feature whose field has the column `own`."""
-    towards = load(block, own * v.shape[2] + f, lanes(0, WIDTH))
-    return x * where(load(lane_columns, f, towards) == own, towards - load(v, row + f, towards) * x, towards)
+    towards = load(block.sums, own * v.shape[2] + f, lanes(0, WIDTH))
+    return x * where(load(block.lane_columns, f, towards) == own, towards - load(v, row + f, towards) * x, towards)
 
 
 @inline
-def _find_columns(fields: Ints, terms: Terms, columns: Ints, claim: bool) -> tuple[int, bool]:
-    """Write each feature's column. Return how many columns they reach, and whether all were in use already."""
-    used, known = 0, True
+def _forward(rule: Rule, v: Floats, terms: Terms, columns: Ints, size: int, block: _Block) -> tuple[float, float]:
+    """Return the sum of the pairs, each of which is in the derivatives of two rows, and its spread."""
+    twice = spread = lanes(np.float32(0), WIDTH)
     for t in range(terms.start, terms.end):
-        own = _column(fields, at(terms.keys, t))
-        known &= at(fields, own) != 0
-        if claim and not at(fields, own):
-            put(fields, own, at(terms.keys, t) >> 32 << 1 | 1)
-        put(columns, t - terms.start, own)
-        used = max(used, own + 4 & ~3)
-    return used, known
+        row, x, own = row_of(v, at(terms.places, t)), at(terms.x, t), at(columns, t - terms.start)
+        for f in range(0, size, WIDTH):
+            d = _derivative(v, row, f, x, own, block)
+            twice += load(v, row + f, d) * d
+            spread += step_size(rule, v, row + f) * (d * d)
+    return total(twice) / 2, total(spread)
+
+
+@inline
+def _descend(rule: Rule, v: Floats, terms: Terms, columns: Ints, size: int, block: _Block, g: float, h: float) -> None:
+    for t in range(terms.start, terms.end):
+        row, x, own = row_of(v, at(terms.places, t)), at(terms.x, t), at(columns, t - terms.start)
+        ahead = row_ahead(v, terms, t, _AHEAD) + v.shape[2]  # The weights were fetched by `_transpose`.
+        for f in range(0, size, WIDTH):
+            prefetch(v, ahead + f)
+            d = _derivative(v, row, f, x, own, block)
+            step(rule, v, row + f, d, repeat(g, d), repeat(h, d))
 
 
 @kernel
@@ -157,6 +193,7 @@ def _learn(
     starts: Ints,
     keys: Ints,
     x: Floats,
+    places: Ints,
     targets: Floats,
     rules: Floats,
     age: Ints,
@@ -168,43 +205,39 @@ def _learn(
     seed: int,
     fields: Ints,
     columns: Ints,
-    block: Floats,
+    sums: Floats,
+    filled: Ints,
     lane_columns: Floats,
     logits: Doubles,
     column: int,
 ) -> None:
-    like, k = lanes(np.float32(0), WIDTH), v.shape[2] // len(fields)
+    linears, rows = located(w, starts, keys, x, places[0]), located(v, starts, keys, x, places[1])
+    k, block = v.shape[2] // len(fields), _Block(sums, filled, lane_columns)
     for e in range(len(starts) - 1):
-        terms = features_of(starts, keys, x, e)
-        rule, linear, spread = forward_linear(rules, w, terms, age[0], lanes(np.float32(0), 1))
-        used, known = _find_columns(fields, terms, columns, NIL != 0)
+        terms, own_keys = features_of(rows, e), keys[starts[e] : starts[e + 1]]
+        rule, linear, spread = forward_linear(rules, w, features_of(linears, e), age[0], lanes(np.float32(0), 1))
+        used, known = find_columns(fields, own_keys, columns, NIL != 0)
         familiar = known and not any_blank(v, terms)
         if not familiar:
-            store(logits[e], column, linear + _pairs(v, fields, columns, terms, NIL))
+            store(logits[e], column, linear + _pairs(v, fields, columns, keys, terms, NIL))
             start_rows(v, terms, factors, k, seed)
-            used, _ = _find_columns(fields, terms, columns, NIL == 0)
+            used, _ = find_columns(fields, own_keys, columns, NIL == 0)
         _transpose(v, terms, columns, used, k, block)
 
-        latent_rule = rule_for(rules[PAIRS], terms.end - terms.start, like)
-        twice = latent_spread = like  # Each pair is in the derivatives of two rows.
-        for t in range(terms.start, terms.end):
-            row, ahead = row_of(v, place_of(v, terms, t)), row_ahead(v, terms, t)
-            for f in range(0, used * k, WIDTH):
-                prefetch(v, ahead + f + v.shape[2])
-                d = _derivative(v, row, f, at(x, t), at(columns, t - terms.start), block, lane_columns)
-                twice += load(v, row + f, d) * d
-                latent_spread += step_size(latent_rule, v, row + f) * (d * d)
-        z = linear + total(twice) / 2
+        latent, event = (
+            rule_for(rules[PAIRS], len(own_keys), lanes(np.float32(0), WIDTH)),
+            (v, terms, columns, used * k),
+        )
+        pairs, more = _forward(usual(latent), *event, block) if is_usual(latent) else _forward(latent, *event, block)
         if familiar:
-            store(logits[e], column, z)
-        g, h = gradient(rule.values.kind, narrow(z), spread + total(latent_spread), targets, e)
+            store(logits[e], column, linear + pairs)
+        g, h = gradient(rule.values.kind, narrow(linear + pairs), spread + more, targets, e)
 
-        step_linear(rules, rule, w, w_touched, terms, g, h)
+        step_linear(rules, rule, w, w_touched, features_of(linears, e), g, h)
+        if is_usual(latent):
+            _descend(usual(latent), *event, block, total(g), total(h))
+        else:
+            _descend(latent, *event, block, total(g), total(h))
         for t in range(terms.start, terms.end):
-            row, ahead = row_of(v, place_of(v, terms, t)), row_ahead(v, terms, t)
-            for f in range(0, used * k, WIDTH):
-                prefetch(v, ahead + f)
-                d = _derivative(v, row, f, at(x, t), at(columns, t - terms.start), block, lane_columns)
-                step(latent_rule, v, row + f, d, repeat(total(g), d), repeat(total(h), d))
-            touch(v_touched, place_of(v, terms, t) & LOW)
+            touch(v_touched, at(terms.places, t) & LOW)
         age[0] += 1

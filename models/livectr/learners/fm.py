@@ -15,18 +15,21 @@ from livectr.features.rows import Rows
 from livectr.learners.base import Learner
 from livectr.learners.latents import any_blank, padded, start_rows
 from livectr.learners.linear import (
+    AHEAD,
     PAIRS,
     Terms,
     features_of,
+    fetch_ahead,
+    fetch_first,
     forward_linear,
-    place_of,
+    located,
     row_ahead,
     score_context,
     score_terms,
     step_linear,
 )
 from livectr.learners.optimisers import Steps, gradient
-from livectr.learners.weights import rules_for, spread_of, step_weight, weight
+from livectr.learners.weights import Rules, are_usual, as_usual, rules_for, spread_of, step_weight, weight
 from livectr.settings import FMSettings
 
 WIDTH = 8
@@ -54,26 +57,15 @@ class FM(Learner):
         return {"linear": (1 << settings.bits, 1), "latents": (1 << settings.bits, padded(settings.k, WIDTH))}
 
     def scoring(self, rows: Rows, logits: Doubles, column: int) -> Call:
-        return partial(_score, *rows, self.tables["linear"].data, self.tables["latents"].data, logits, column)
+        w, v = self.tables.values()
+        return partial(_score, *rows, np.empty_like(rows.keys), w.data, v.data, logits, column)
 
     def learning(self, rows: Rows, targets: Floats, logits: Doubles, column: int) -> Call:
         w, v = self.tables.values()
-        start = self.settings.k, self.seed
         return partial(
-            _learn,
-            *rows,
-            targets,
-            self.rules,
-            self.arrays["age"],
-            w.data,
-            w.touched,
-            v.data,
-            v.touched,
-            *start,
-            self._sums,
-            logits,
-            column,
-        )
+            _learn, *rows, np.empty_like(rows.keys), targets, self.rules, self.arrays["age"], w.data, w.touched,
+            v.data, v.touched, self.settings.k, self.seed, self._sums, logits, column,
+        )  # fmt: skip
 
 
 @inline
@@ -81,7 +73,7 @@ def _sums(v: Floats, f: int, terms: Terms) -> tuple[Lanes, Lanes]:
     """Return sum_i v_if x_i and the sum of their squares, for the factors from `f` on."""
     sums = squares = lanes(0.0, WIDTH)
     for t in range(terms.start, terms.end):
-        vx = wide(weight(v, place_of(v, terms, t), f, sums) * at(terms.x, t))
+        vx = wide(weight(v, at(terms.places, t), f, sums) * at(terms.x, t))
         sums, squares = sums + vx, squares + vx * vx
     return sums, squares
 
@@ -107,16 +99,44 @@ def _derivative(v: Floats, place: int, f: int, x: float, sums: Lanes) -> Lanes:
     return x * (sums - weight(v, place, f, sums) * x)
 
 
+@inline
+def _spread(rules: Rules, v: Floats, terms: Terms, sums: Floats) -> float:
+    spread = lanes(np.float32(0), WIDTH)
+    for f in range(0, v.shape[2], WIDTH):
+        these = load(sums, f, spread)
+        for t in range(terms.start, terms.end):
+            place = at(terms.places, t)
+            spread += spread_of(rules, v, place, f, _derivative(v, place, f, at(terms.x, t), these))
+    return total(spread)  # type: ignore[no-any-return]
+
+
+@inline
+def _descend(rules: Rules, v: Floats, touched: Ints, terms: Terms, sums: Floats, g: Lanes, h: Lanes) -> None:
+    for f in range(0, v.shape[2], WIDTH):
+        these = load(sums, f, g)
+        for t in range(terms.start, terms.end):
+            prefetch(v, row_ahead(v, terms, t, AHEAD) + 2 * f)
+            place = at(terms.places, t)
+            step_weight(rules, v, touched, place, f, _derivative(v, place, f, at(terms.x, t), these), g, h)
+
+
 @kernel
-def _score(starts: Ints, keys: Ints, x: Floats, w: Floats, v: Floats, logits: Doubles, column: int) -> None:
-    one, context = lanes(np.float32(0), 1), features_of(starts, keys, x, NIL - 1)
+def _score(
+    starts: Ints, keys: Ints, x: Floats, places: Ints, w: Floats, v: Floats, logits: Doubles, column: int
+) -> None:
+    rows = located(w, starts, keys, x, places)
+    one, context = lanes(np.float32(0), 1), features_of(rows, NIL - 1)
+    fetch_first(v, context)
     shared = score_context(w, context, one)
     for e in range(len(starts) - 1):
-        store(logits[e], column, shared + score_terms(w, features_of(starts, keys, x, e), one))
+        store(logits[e], column, shared + score_terms(w, features_of(rows, e), one))
     for f in range(0, v.shape[2], WIDTH):
         shared_sums, shared_squares = _sums(v, f, context)
         for e in range(len(starts) - 1):
-            sums, squares = _sums(v, f, features_of(starts, keys, x, e))
+            terms = features_of(rows, e)
+            for t in range(terms.start, terms.end if f == 0 else 0):
+                fetch_ahead(v, terms, t)
+            sums, squares = _sums(v, f, terms)
             logits[e, column] += _pairs(shared_sums + sums, shared_squares + squares)
 
 
@@ -125,6 +145,7 @@ def _learn(
     starts: Ints,
     keys: Ints,
     x: Floats,
+    places: Ints,
     targets: Floats,
     rules: Floats,
     age: Ints,
@@ -138,9 +159,10 @@ def _learn(
     logits: Doubles,
     column: int,
 ) -> None:
+    rows = located(w, starts, keys, x, places)  # Both tables have as many slots.
     like = lanes(np.float32(0), WIDTH)
     for e in range(len(starts) - 1):
-        terms = features_of(starts, keys, x, e)
+        terms = features_of(rows, e)
         rule, linear, spread = forward_linear(rules, w, terms, age[0], lanes(np.float32(0), 1))
         z = linear + _forward(v, terms, sums)
         store(logits[e], column, z)
@@ -148,19 +170,13 @@ def _learn(
             start_rows(v, terms, k, v.shape[2], seed)
             z = linear + _forward(v, terms, sums)
 
-        latent_rule, latent_spread = rules_for(rules, PAIRS, terms.end - terms.start, age[0], like), like
-        for f in range(0, v.shape[2], WIDTH):
-            for t in range(terms.start, terms.end):
-                d = _derivative(v, place_of(v, terms, t), f, at(x, t), load(sums, f, like))
-                latent_spread += spread_of(latent_rule, v, place_of(v, terms, t), f, d)
-        g, h = gradient(rule.values.kind, narrow(z), spread + total(latent_spread), targets, e)
+        latent = rules_for(rules, PAIRS, terms.end - terms.start, age[0], like)
+        spread += _spread(as_usual(latent), v, terms, sums) if are_usual(latent) else _spread(latent, v, terms, sums)
+        g, h = gradient(rule.values.kind, narrow(z), spread, targets, e)
 
         step_linear(rules, rule, w, w_touched, terms, g, h)
-        for f in range(0, v.shape[2], WIDTH):
-            for t in range(terms.start, terms.end):
-                prefetch(v, row_ahead(v, terms, t) + 2 * f)
-                d = _derivative(v, place_of(v, terms, t), f, at(x, t), load(sums, f, like))
-                step_weight(
-                    latent_rule, v, v_touched, place_of(v, terms, t), f, d, repeat(total(g), d), repeat(total(h), d)
-                )
+        if are_usual(latent):
+            _descend(as_usual(latent), v, v_touched, terms, sums, repeat(total(g), like), repeat(total(h), like))
+        else:
+            _descend(latent, v, v_touched, terms, sums, repeat(total(g), like), repeat(total(h), like))
         age[0] += 1

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from livectr.compiled import NIL, Floats, Ints, inline
 from livectr.compiled.lanes import Lanes, load, repeat, wide
-from livectr.compiled.machine import at, prefetch
+from livectr.compiled.machine import at, prefetch, put
+from livectr.features.rows import Rows
 from livectr.learners.optimisers import rule_for, step, step_size
 from livectr.learners.table import touch
 from livectr.learners.weights import (
@@ -21,58 +22,64 @@ from livectr.learners.weights import (
 
 BIAS, LINEAR, PAIRS = 0, 1, 3
 """The groups of weights, as indices into a learner's packed rules. The last two are each followed by their gains."""
-_NEAR, _CACHED = 128, 2048
-"""How many terms ahead to fetch, and the most whose rows stay in the cache from one pass to the next."""
+AHEAD = 160
+"""How many terms ahead to fetch a row. Memory answers in about the time that this many take to sum."""
 
 
 class Terms(NamedTuple):
-    """A span of keys, with their values."""
+    """A span of places, with their values."""
 
-    keys: Ints
+    places: Ints
     x: Floats
     start: int
     end: int
-    located: bool
-    """Whether the keys have been turned into places already."""
+    last: int
+    """The index of the last place, in this span or a later one."""
 
 
 @inline
-def features_of(starts: Ints, keys: Ints, x: Floats, e: int) -> Terms:
+def located(table: Floats, starts: Ints, keys: Ints, x: Floats, places: Ints) -> Rows:
+    """Return the events with each key turned into its place in a table."""
+    for t in range(starts[-1]):
+        put(places, t, locate(table, at(keys, t)))
+    return Rows(starts, places, x)
+
+
+@inline
+def features_of(rows: Rows, e: int) -> Terms:
     """Return event `e`'s features. Event -1 is the context that all share."""
-    return Terms(keys, x, starts[e] if e >= 0 else 0, starts[e + 1], NIL != 0)
+    return Terms(rows.keys, rows.x, rows.starts[e] if e >= 0 else 0, rows.starts[e + 1], rows.starts[-1] - 1)
 
 
 @inline
-def place_of(table: Floats, terms: Terms, t: int) -> int:
-    place: int = at(terms.keys, t) if terms.located else locate(table, at(terms.keys, t))
-    return place
+def row_ahead(table: Floats, terms: Terms, t: int, distance: int) -> int:
+    """Return the flat index of the row of a term that will soon be needed, to prefetch."""
+    return row_of(table, at(terms.places, min(t + distance, terms.last)))
 
 
 @inline
-def _row_at(table: Floats, terms: Terms, t: int) -> int:
-    return row_of(table, place_of(table, terms, min(t, len(terms.keys) - 1)))
+def fetch_first(table: Floats, terms: Terms) -> None:
+    """Start to fetch the rows that come too early for `score_terms` to have done so."""
+    for t in range(terms.start, min(terms.start + AHEAD, terms.last + 1)):
+        prefetch(table, row_ahead(table, terms, t, NIL))
 
 
 @inline
-def row_ahead(table: Floats, terms: Terms, t: int) -> int:
-    """Return the flat index of the row about one event, or a few short ones, after term `t`'s, to prefetch."""
-    size = terms.end - terms.start
-    return _row_at(table, terms, t + (size if _NEAR < size <= _CACHED else _NEAR))
+def fetch_ahead(table: Floats, terms: Terms, t: int) -> None:
+    prefetch(table, row_ahead(table, terms, t, AHEAD))
 
 
 @inline
 def _term(table: Floats, terms: Terms, t: int, like: Lanes) -> Lanes:
     """Return w x, in float64 so that the order of a sum of them hardly matters."""
-    return wide(weight(table, place_of(table, terms, t), NIL, like) * at(terms.x, t))
+    return wide(weight(table, at(terms.places, t), NIL, like) * at(terms.x, t))
 
 
 @inline
 def score_terms(table: Floats, terms: Terms, like: Lanes) -> Lanes:
     z = wide(like)
-    for t in range(terms.start, min(terms.start + _NEAR // 2, terms.end)):
-        prefetch(table, _row_at(table, terms, t))
     for t in range(terms.start, terms.end):
-        prefetch(table, _row_at(table, terms, t + _NEAR // 2))
+        fetch_ahead(table, terms, t)
         z += _term(table, terms, t, like)
     return z
 
@@ -87,16 +94,14 @@ def dot(rules: Rules, table: Floats, terms: Terms, like: Lanes) -> tuple[Lanes, 
 def _dot(rules: Rules, table: Floats, terms: Terms, like: Lanes) -> tuple[Lanes, Lanes]:
     z, spread = wide(like), like
     for t in range(terms.start, terms.end):
-        if terms.end - terms.start > _CACHED:
-            prefetch(table, _row_at(table, terms, t + _NEAR))
+        fetch_ahead(table, terms, t)
         z += _term(table, terms, t, like)
-        spread += spread_of(rules, table, place_of(table, terms, t), NIL, repeat(at(terms.x, t), like))
+        spread += spread_of(rules, table, at(terms.places, t), NIL, repeat(at(terms.x, t), like))
     return z, spread
 
 
 @inline
 def descend(rules: Rules, table: Floats, touched: Ints, terms: Terms, g: Lanes, h: Lanes) -> None:
-    """Step each term's weight, and meanwhile fetch the next event's rows."""
     if are_usual(rules):
         _descend(as_usual(rules), table, touched, terms, g, h)
     else:
@@ -106,13 +111,13 @@ def descend(rules: Rules, table: Floats, touched: Ints, terms: Terms, g: Lanes, 
 @inline
 def _descend(rules: Rules, table: Floats, touched: Ints, terms: Terms, g: Lanes, h: Lanes) -> None:
     for t in range(terms.start, terms.end):
-        prefetch(table, row_ahead(table, terms, t))
-        step_weight(rules, table, touched, place_of(table, terms, t), NIL, repeat(at(terms.x, t), g), g, h)
+        step_weight(rules, table, touched, at(terms.places, t), NIL, repeat(at(terms.x, t), g), g, h)
 
 
 @inline
 def score_context(table: Floats, context: Terms, like: Lanes) -> Lanes:
-    """Return w0 + sum w x."""
+    """Return w0 + sum w x. It comes before the events' own terms."""
+    fetch_first(table, context)
     return wide(load(table, 0, like)) + score_terms(table, context, like)
 
 

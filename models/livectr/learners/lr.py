@@ -8,7 +8,7 @@ from livectr.compiled import NIL, Call, Doubles, Floats, Ints, kernel
 from livectr.compiled.lanes import lanes, narrow, store
 from livectr.features.rows import Rows
 from livectr.learners.base import Learner
-from livectr.learners.linear import features_of, forward_linear, score_context, score_terms, step_linear
+from livectr.learners.linear import features_of, forward_linear, located, score_context, score_terms, step_linear
 from livectr.learners.optimisers import Steps, gradient
 from livectr.settings import LearnerSettings
 
@@ -30,19 +30,20 @@ class LR(Learner):
         return {"linear": (1 << settings.bits, VARIANTS)}
 
     def scoring(self, rows: Rows, logits: Doubles, column: int) -> Call:
-        return partial(_score, *rows, self.tables["linear"].data, logits, column)
+        return partial(_score, *rows, np.empty_like(rows.keys), self.tables["linear"].data, logits, column)
 
     def learning(self, rows: Rows, targets: Floats, logits: Doubles, column: int) -> Call:
-        w = self.tables["linear"]
-        return partial(_learn, *rows, targets, self.rules, self.arrays["age"], w.data, w.touched, logits, column)
+        w, age, places = self.tables["linear"], self.arrays["age"], np.empty_like(rows.keys)
+        return partial(_learn, *rows, places, targets, self.rules, age, w.data, w.touched, logits, column)
 
 
 @kernel
-def _score(starts: Ints, keys: Ints, x: Floats, w: Floats, logits: Doubles, column: int) -> None:
+def _score(starts: Ints, keys: Ints, x: Floats, places: Ints, w: Floats, logits: Doubles, column: int) -> None:
+    rows = located(w, starts, keys, x, places)
     like = lanes(np.float32(0), VARIANTS)
-    context = score_context(w, features_of(starts, keys, x, NIL - 1), like)
+    context = score_context(w, features_of(rows, NIL - 1), like)
     for e in range(len(starts) - 1):
-        store(logits[e], column, context + score_terms(w, features_of(starts, keys, x, e), like))
+        store(logits[e], column, context + score_terms(w, features_of(rows, e), like))
 
 
 @kernel
@@ -50,6 +51,7 @@ def _learn(
     starts: Ints,
     keys: Ints,
     x: Floats,
+    places: Ints,
     targets: Floats,
     rules: Floats,
     age: Ints,
@@ -58,8 +60,9 @@ def _learn(
     logits: Doubles,
     column: int,
 ) -> None:
+    rows = located(w, starts, keys, x, places)
     for e in range(len(starts) - 1):
-        terms = features_of(starts, keys, x, e)
+        terms = features_of(rows, e)
         rule, z, spread = forward_linear(rules, w, terms, age[0], lanes(np.float32(0), VARIANTS))
         store(logits[e], column, z)
         g, h = gradient(rule.values.kind, narrow(z), spread, targets, e)

@@ -89,7 +89,13 @@ def rule_for(packed: Floats, terms: int, like: Lanes) -> Rule:
 
 
 @inline
+def is_usual(rule: Rule) -> bool:
+    return rule.kind == VARIANCE and not rule.l2
+
+
+@inline
 def usual(rule: Rule) -> Rule:
+    """Restate the default rule with constants, so that a long loop over it compiles without its branches."""
     return Rule(NIL + VARIANCE, rule.rate, rule.floor, rule.haste, rule.l1, _NO_PENALTY)
 
 

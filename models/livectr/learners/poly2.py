@@ -20,7 +20,9 @@ from livectr.learners.linear import (
     descend,
     dot,
     features_of,
+    fetch_first,
     forward_linear,
+    located,
     score_context,
     score_terms,
     step_linear,
@@ -30,7 +32,7 @@ from livectr.learners.weights import locate, rules_for
 from livectr.settings import LearnerSettings
 
 VARIANTS = 2
-_RUN = 6000
+_RUN = 1000
 """Pairs are written out about this many at a time, so that the next event's can be fetched early."""
 
 
@@ -48,7 +50,7 @@ class Poly2(Learner):
 
     def __init__(self, settings: LearnerSettings, seed: int, serving: bool) -> None:
         super().__init__(settings, seed, serving)
-        room = 2 * MAX_FEATURES**2 + _RUN  # A context and a candidate, each at the limit. Unused pages cost nothing.
+        room = 4 * MAX_FEATURES**2 + _RUN  # Two candidates at the limit, on a context at it. Unused pages cost nothing.
         self._pairs = np.empty(room, np.int64), np.empty(room, np.float32)
 
     @classmethod
@@ -56,64 +58,82 @@ class Poly2(Learner):
         return {"linear": (1 << settings.bits - 2, VARIANTS), "pairs": (1 << settings.bits, VARIANTS)}
 
     def scoring(self, rows: Rows, logits: Doubles, column: int) -> Call:
-        return partial(
-            _score, *rows, self.tables["linear"].data, self.tables["pairs"].data, *self._pairs, logits, column
-        )
+        w, ww = self.tables.values()
+        return partial(_score, *rows, np.empty_like(rows.keys), w.data, ww.data, *self._pairs, logits, column)
 
     def learning(self, rows: Rows, targets: Floats, logits: Doubles, column: int) -> Call:
         w, ww = self.tables.values()
         return partial(
-            _learn,
-            *rows,
-            targets,
-            self.rules,
-            self.arrays["age"],
-            w.data,
-            w.touched,
-            ww.data,
-            ww.touched,
-            *self._pairs,
-            logits,
-            column,
-        )
+            _learn, *rows, np.empty_like(rows.keys), targets, self.rules, self.arrays["age"], w.data, w.touched,
+            ww.data, ww.touched, *self._pairs, logits, column,
+        )  # fmt: skip
 
 
 @inline
-def _pair_with(ww: Floats, terms: Terms, i: int, start: int, end: int, keys: Ints, x: Floats, n: int) -> int:
+def _pair_with(ww: Floats, rows: Rows, i: int, start: int, end: int, places: Ints, x: Floats, n: int) -> int:
     """Pair feature `i` with a span of others, at `n`.
 
     Each half of a pair's key, the one for its fields and the one for its values, comes from a product, so either
     order gives the same.
     """
-    key, value = at(terms.keys, i), at(terms.x, i)
+    key, value = at(rows.keys, i), at(rows.x, i)
     for j in range(start, end, OVERRUN):
-        others = load(terms.keys, j, lanes(0, OVERRUN))
+        others = load(rows.keys, j, lanes(0, OVERRUN))
         fields, values = (others >> 32 | 1) * (key >> 32 << 16 | 1 << 16), (others | 1) * (key | 1) >> 32
-        store(keys, n + j - start, locate(ww, fields & ~LOW | values & LOW))
-        store(x, n + j - start, load(terms.x, j, lanes(0, OVERRUN)) * value)
+        store(places, n + j - start, locate(ww, fields & ~LOW | values & LOW))
+        store(x, n + j - start, load(rows.x, j, lanes(0, OVERRUN)) * value)
     return n + end - start
 
 
 @inline
-def _expand(ww: Floats, terms: Terms, context: int, keys: Ints, x: Floats, n: int) -> Terms:
-    """Write out, at `n`, the pairs within `terms` and between them and the first `context` features."""
-    start = n
-    for i in range(terms.start, terms.end):
-        n = _pair_with(ww, terms, i, 0, context, keys, x, n)
-        n = _pair_with(ww, terms, i, terms.start, i, keys, x, n)
-    return Terms(keys, x, start, n, NIL == 0)
+def _expand(ww: Floats, rows: Rows, e: int, places: Ints, x: Floats, n: int) -> int:
+    """Write out, at `n`, the pairs within event `e` and between it and the context."""
+    own = features_of(rows, e)
+    for i in range(own.start, own.end):
+        n = _pair_with(ww, rows, i, 0, rows.starts[0] * (e >= 0), places, x, n)
+        n = _pair_with(ww, rows, i, own.start, i, places, x, n)
+    return n
+
+
+@inline
+def _pairs_of(ww: Floats, rows: Rows, e: int, before: Terms, written: int) -> tuple[Terms, int]:
+    """Return event `e`'s pairs, which follow those `before`, and the first event whose pairs are not yet written out.
+
+    The next event's are always among those written, so that their rows can be fetched early.
+    """
+    starts, pk, px, start, end = rows.starts, before.places, before.x, before.end, before.last + 1
+    if written <= e + 1 and written < len(starts) - 1:
+        for t in range(end - start):
+            put(pk, t, at(pk, start + t))
+            put(px, t, at(px, start + t))
+        start, end = NIL, end - start
+        while written < len(starts) - 1 and (end < _RUN or written <= e + 1):
+            end = _expand(ww, rows, written, pk, px, end)
+            written += 1
+    n, context = (starts[e + 1] - starts[e], starts[0]) if e >= 0 else (starts[0], 0)
+    return Terms(pk, px, start, start + n * (n - 1) // 2 + n * context, end - 1), written
 
 
 @kernel
 def _score(
-    starts: Ints, keys: Ints, x: Floats, w: Floats, ww: Floats, pk: Ints, px: Floats, logits: Doubles, column: int
+    starts: Ints,
+    keys: Ints,
+    x: Floats,
+    places: Ints,
+    w: Floats,
+    ww: Floats,
+    pk: Ints,
+    px: Floats,
+    logits: Doubles,
+    column: int,
 ) -> None:
-    like = lanes(np.float32(0), VARIANTS)
-    terms = features_of(starts, keys, x, NIL - 1)
-    context = score_context(w, terms, like) + score_terms(ww, _expand(ww, terms, NIL, pk, px, NIL), like)
+    like, keyed, rows = lanes(np.float32(0), VARIANTS), Rows(starts, keys, x), located(w, starts, keys, x, places)
+    pairs, written = _pairs_of(ww, keyed, NIL - 1, Terms(pk, px, NIL, NIL, NIL - 1), NIL - 1)
+    fetch_first(ww, pairs)
+    context = score_context(w, features_of(rows, NIL - 1), like) + score_terms(ww, pairs, like)
     for e in range(len(starts) - 1):
-        terms = features_of(starts, keys, x, e)
-        z = score_terms(w, terms, like) + score_terms(ww, _expand(ww, terms, starts[0], pk, px, NIL), like)
+        pairs, written = _pairs_of(ww, keyed, e, pairs, written)
+        z = score_terms(w, features_of(rows, e), like) + score_terms(ww, pairs, like)
         store(logits[e], column, context + z)
 
 
@@ -122,6 +142,7 @@ def _learn(
     starts: Ints,
     keys: Ints,
     x: Floats,
+    places: Ints,
     targets: Floats,
     rules: Floats,
     age: Ints,
@@ -134,21 +155,11 @@ def _learn(
     logits: Doubles,
     column: int,
 ) -> None:
-    like = lanes(np.float32(0), VARIANTS)
-    written = start = end = NIL
+    like, keyed, rows = lanes(np.float32(0), VARIANTS), Rows(starts, keys, x), located(w, starts, keys, x, places)
+    pairs, written = Terms(pk, px, NIL, NIL, NIL - 1), NIL
     for e in range(len(starts) - 1):
-        if written <= e + 1:  # Move this event's pairs to the front, and write out the next ones after them.
-            for t in range(end - start):
-                put(pk, t, at(pk, start + t))
-                put(px, t, at(px, start + t))
-            start, end = NIL, end - start
-            while written < len(starts) - 1 and (end < _RUN or written <= e + 1):
-                end = _expand(ww, features_of(starts, keys, x, written), NIL, pk, px, end).end
-                written += 1
-        terms, n = features_of(starts, keys, x, e), starts[e + 1] - starts[e]
-        pairs = Terms(pk, px, start, start + n * (n - 1) // 2, NIL == 0)
-        start = pairs.end
-
+        terms = features_of(rows, e)
+        pairs, written = _pairs_of(ww, keyed, e, pairs, written)
         rule, z, spread = forward_linear(rules, w, terms, age[0], like)
         pair_rule = rules_for(rules, PAIRS, pairs.end - pairs.start, age[0], like)
         pair_z, pair_spread = dot(pair_rule, ww, pairs, like)

@@ -20,13 +20,18 @@ _LINE = 64
 _PIECE_BYTES = 2 << 20
 
 
+def aligned(shape: tuple[int, ...]) -> Floats:
+    """Return zeros that start on a cache line."""
+    memory = np.zeros(4 * math.prod(shape) + _LINE, np.uint8)  # NumPy asks for huge pages.
+    start = -memory.ctypes.data % _LINE
+    return memory[start : start - _LINE].view(np.float32).reshape(shape)
+
+
 class Table:
     """Rows of float32 that start on a cache line. A row of zeros has never been learned."""
 
     def __init__(self, shape: Shape) -> None:
-        memory = np.zeros(4 * math.prod(shape) + _LINE, np.uint8)  # NumPy asks for huge pages.
-        start = -memory.ctypes.data % _LINE
-        self.data: Floats = memory[start : start - _LINE].view(np.float32).reshape(shape)
+        self.data = aligned(shape)
         self.touched = np.zeros(-(-shape[0] // 64), np.int64)
         """A bit for each row changed since the last `settle`."""
         self._settled = np.zeros_like(self.touched)

@@ -15,7 +15,7 @@ from livectr.compiled import NIL, Floats, Ints, inline
 from livectr.compiled.lanes import Lanes, larger, load, smaller, store
 from livectr.features.text import mix
 from livectr.features.values import LOW
-from livectr.learners.optimisers import VARIANCE, Rule, rule_for, step, step_size, usual
+from livectr.learners.optimisers import VARIANCE, Rule, is_usual, rule_for, step, step_size, usual
 from livectr.learners.table import stride, touch
 
 LEAST_GAIN, MOST_GAIN = 0.1, 30.0
@@ -87,10 +87,9 @@ def step_weight(
 
 @inline
 def are_usual(rules: Rules) -> bool:
-    return rules.values.kind == VARIANCE and not rules.values.l2 and not rules.step_gains
+    return is_usual(rules.values) and not rules.step_gains
 
 
 @inline
 def as_usual(rules: Rules) -> Rules:
-    """Restate the default rules with constants, so that a long loop over them compiles without their branches."""
     return Rules(usual(rules.values), rules.gains, NIL != 0)
