@@ -22,5 +22,6 @@ def test_the_checks_catch_an_overrun_in_an_intrinsic():
 
 
 def test_the_fuzzers_stay_in_bounds():
-    done = run_checked("-m", "pytest", "-q", "-p", "no:cacheprovider", Path(__file__).with_name("test_fuzz.py"))
+    fuzzers = (Path(__file__).parents[1] / name for name in ("library/test_fuzz.py", "sources/test_batches.py"))
+    done = run_checked("-m", "pytest", "-q", "-p", "no:cacheprovider", *fuzzers)
     assert done.returncode == 0, done.stdout[-5000:]

@@ -1,4 +1,4 @@
-"""Kafka as the event log. Only `kafka_python`, with its `connections`, and `confluent` know a client library."""
+"""Kafka as the event log. Only `confluent`, and `kafka_python` with `connections` and `batches`, know a client."""
 
 from importlib.util import find_spec
 

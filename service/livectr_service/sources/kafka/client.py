@@ -4,7 +4,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
-from typing import Literal, NamedTuple, Protocol, cast
+from typing import Literal, NamedTuple, Protocol
 
 from livectr_service.sources.base import Chunk
 from livectr_service.sources.kafka.outage import OutageError
@@ -80,7 +80,7 @@ class Consumer(Protocol):
     """Reads committed records from given offsets on. It must not be used again after an error."""
 
     def poll(self, timeout: float, paused: Set[str]) -> list[Chunk]:
-        """Return at most one chunk a partition, and none of one that is `paused` or whose offset is out of range."""
+        """Return each partition's chunks in order, and none of one that is `paused` or whose offset is out of range."""
 
     def offsets(self) -> dict[str, int]:
         """Return the next offsets, which lie past any transaction markers and aborted records that were polled."""
@@ -124,7 +124,7 @@ class Cluster(ABC):
         self,
         partition: str,
         offsets: Sequence[int],
-        values: list[bytes | None],
+        values: Sequence[bytes],
         times: list[int],
         envelopes: Sequence[Envelope],
     ) -> Chunk:
@@ -136,7 +136,7 @@ class Cluster(ABC):
             partition,
             self.settings.roles[log_of(partition)],
             offsets,
-            cast(list[bytes], values) if all(values) else [value or b"" for value in values],
+            values,
             times,
             [key for key, _ in envelopes],
             [[(name, value or b"") for name, value in headers] if headers else () for _, headers in envelopes],

@@ -232,7 +232,7 @@ class ConfluentConsumer:
         return self._cluster.chunk(
             partition,
             span if len(span) == len(records) else [record.offset() for record in records],
-            list(map(Message.value, records)),
+            [record.value() or b"" for record in records],
             list(map(itemgetter(1), map(Message.timestamp, records))),
             [(record.key(), record.headers()) for record in records] if self._envelopes else (),
         )

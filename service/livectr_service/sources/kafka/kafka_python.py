@@ -13,6 +13,7 @@ from kafka.net.compat import KafkaNetClient
 from kafka.net.selector import NetworkSelector
 
 from livectr_service.sources.base import Chunk
+from livectr_service.sources.kafka.batches import Runs
 from livectr_service.sources.kafka.client import (
     BATCH_BYTES,
     DELIVERY_MS,
@@ -28,6 +29,8 @@ from livectr_service.sources.kafka.connections import Connections
 
 # kafka-python logs every retry as an error, and at debug level the bytes of a login, password included.
 logging.getLogger("kafka").setLevel(logging.CRITICAL)
+
+_POLL_RUNS = 16
 
 
 class PythonCluster(Cluster):
@@ -131,12 +134,14 @@ class PythonConsumer:
             isolation_level="read_committed",
             auto_offset_reset="none",
             enable_auto_commit=False,
-            max_poll_records=POLL_RECORDS,
+            max_poll_records=POLL_RECORDS if envelopes else _POLL_RUNS,
             max_partition_fetch_bytes=2**22,
             fetch_max_bytes=2**24,
             fetch_max_wait_ms=FETCH_WAIT_MS,
             metrics_enabled=False,
         )
+        if not envelopes:
+            self._consumer._fetcher.PartitionRecords = Runs
         self._consumer.assign([_parse(partition) for partition in offsets])
         for partition, offset in offsets.items():
             self._consumer.seek(_parse(partition), offset)
@@ -146,7 +151,14 @@ class PythonConsumer:
             self._consumer.pause(*map(_parse, paused - self._paused))
             self._consumer.resume(*map(_parse, self._paused - paused))
             self._paused = paused
-            return [self._chunk(_name(item), records) for item, records in self._consumer.poll(timeout * 1000).items()]
+            polled = [(_name(item), records) for item, records in self._consumer.poll(timeout * 1000).items()]
+            if self._envelopes:
+                return [self._chunk(partition, records) for partition, records in polled]
+            return [
+                self._cluster.chunk(partition, run.offsets.tolist(), run.values, run.times.tolist(), ())
+                for partition, runs in polled
+                for run in runs
+            ]
         return []
 
     def offsets(self) -> dict[str, int]:
@@ -160,9 +172,9 @@ class PythonConsumer:
         return self._cluster.chunk(
             partition,
             [r.offset for r in records],
-            [r.value for r in records],
+            [r.value or b"" for r in records],
             [-1 if r.timestamp is None else r.timestamp for r in records],
-            [(r.key, r.headers) for r in records] if self._envelopes else (),
+            [(r.key, r.headers) for r in records],
         )
 
 

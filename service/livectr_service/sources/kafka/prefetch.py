@@ -4,6 +4,7 @@ import threading
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Collection, Mapping
 
+from livectr.features.packed import total_size
 from livectr_service.sources.base import Chunk, Position
 from livectr_service.sources.positions import advance
 
@@ -63,7 +64,7 @@ class Prefetch:
     def put(self, chunks: list[Chunk]) -> None:
         with self._changed:
             for chunk in chunks:
-                size = sum(map(len, chunk.values)) + RECORD_BYTES * len(chunk.values)
+                size = total_size(chunk.values) + RECORD_BYTES * len(chunk.values)
                 self._queues[chunk.partition].append((chunk, size))
                 self._bytes[chunk.partition] += size
                 self.fetched[chunk.partition] = chunk.offsets[-1] + 1
