@@ -173,7 +173,8 @@ def warm_up(*, serving: bool) -> None:
     """Load or compile the kernels of every learner, so that no request ever waits for the compiler."""
     tiny = {name: {"bits": 9} for name in LEARNERS}
     model = Model(ModelSettings.model_validate({"models": list(LEARNERS), **tiny}), serving=serving)
-    model.predict(model.encoder.candidates(b"{}", [b"{}"]))
+    model.predict(ranking := model.encoder.candidates(b"{}", [b'{"overridden":null}']))
+    ranking.pairs()
     if not serving:
         model.learn(*model.encoder.events([b'{"label":1,"features":{}}'])[:2])
     table = model.scales.table

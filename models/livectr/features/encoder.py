@@ -88,12 +88,7 @@ class Encoder:
 
     def candidates(self, context: Record, candidates: Sequence[Record]) -> Rows:
         """Encode each candidate as the context's fields overridden by its own. In an error, the context is record 0."""
-        shared = self.features([context])
-        try:
-            return share_context(shared, self._encode(candidates, parser.OVERLAY, self.for_serving, strict=True)[0])
-        except InputError as error:
-            error.index += 1
-            raise
+        return share_context(self._encode([context, *candidates], parser.RANKING, self.for_serving, strict=True)[0])
 
     def tables(self, constants: Ints) -> tuple[Ints, Ints, Ints, Floats]:
         """Return what the parser keeps from one call to the next."""
@@ -165,6 +160,6 @@ def _lay_out(records: Sequence[Record]) -> tuple[Bytes, Ints, int]:
         sizes, parts = np.diff(records.starts) - 1, [records.text[records.starts[0] : records.starts[-1] - 1].data]
     else:
         sizes = np.fromiter(map(len, records), np.int64, len(records))
-    room = 2 * min(sizes.max(initial=0), codes.MAX_BYTES) + 2 * SLACK
+    room = 2 * min(int(sizes[sizes.argmax()]) if len(sizes) else 0, codes.MAX_BYTES) + 2 * SLACK
     text = bytearray(b"\n").join((*parts, bytes(room)))
-    return np.frombuffer(text, np.uint8), sizes, int(len(text) - room + SLACK // 2)
+    return np.frombuffer(text, np.uint8), sizes, len(text) - room + SLACK // 2

@@ -20,6 +20,12 @@ class Packed(Sequence[bytes]):
         self.text, self.starts = text, starts
 
     @classmethod
+    def of(cls, records: Sequence[bytes]) -> Self:
+        starts = np.arange(len(records) + 1)
+        starts[1:] += np.fromiter(map(len, records), np.int64, len(records)).cumsum()
+        return cls(np.frombuffer(b"\n".join([*records, b""]), np.uint8), starts)
+
+    @classmethod
     def lines(cls, block: bytes) -> Self:
         """Take each line that ends in a line feed as a record."""
         text = np.frombuffer(block, np.uint8)

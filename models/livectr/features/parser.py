@@ -13,9 +13,10 @@ from livectr.features.text import QUOTE, head, read_string
 from livectr.features.values import FALSE, NULL, TRUE, add, add_value, numeral_end, read_amount
 
 # The shape of a record, as bits. With none it is features alone. An overlay keeps its absent fields, which override
-# those of its context. Above these bits is the kind of an event that does not say.
-EVENT, OVERLAY, _FLAT = 1, 2, 4
-ASSUMED = 8
+# those of its context. In a ranking, the records after the first are overlays. Above these bits is the kind of an
+# event that does not say.
+EVENT, OVERLAY, RANKING, _FLAT = 1, 2, 4, 8
+ASSUMED = 16
 
 # Rows of the scratch array, and the columns of a frame, which describes one open object or array.
 ROOM = MAX_FEATURES + 2 + WIDTH
@@ -54,9 +55,11 @@ def parse(
 
     Records are one control character apart. Return the next record, its byte, the next event and the problem, if any.
     """
-    tried, overlay = shape, shape & OVERLAY != 0
+    tried = shape
     while record < len(sizes):
-        end = i + sizes[record]
+        if shape == RANKING and record > 0:
+            tried = shape = OVERLAY
+        end, overlay = i + sizes[record], shape & OVERLAY != 0
         n, label, weight = codes.TOO_LARGE, 0.0, 0.0
         # Only its end shows that an event is flat, so read it as the last one was, and again if that was wrong.
         sure = False

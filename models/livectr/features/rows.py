@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from livectr.compiled import Floats, Ints, inline, kernel
+from livectr.compiled import Floats, Ints, kernel
+from livectr.compiled.machine import at
 
 OVERRUN = 8
 """Kernels read whole registers, so they need this many spare items after the last feature."""
@@ -27,8 +28,7 @@ class Rows(NamedTuple):
 
     def pairs(self) -> int:
         """Return about how many pairs of features there are to score."""
-        sizes = self.starts[1:] - self.starts[:-1]
-        return int(sizes @ (sizes // 2 + self.starts[0]))
+        return _count_pairs(self.starts)
 
     def take(self, events: Ints) -> "Rows":
         """Return some of the events."""
@@ -44,11 +44,12 @@ def overlay(under: Rows, chosen: Ints, over: Rows, start: int = 0) -> Rows:
     return rows
 
 
-def share_context(context: Rows, candidates: Rows) -> Rows:
-    """Return the candidates on top of the context, with the part of it that none overrides held once."""
-    keys, x = context.keys[: context.starts[1]], context.x[: context.starts[1]]
-    contested = np.zeros(len(keys), np.bool_)
-    _mark_contested(keys, candidates.starts, candidates.keys, contested)
+def share_context(rows: Rows) -> Rows:
+    """Return the events after the first on top of it, with the part of it that none overrides held once."""
+    candidates, contested = Rows(rows.starts[1:], rows.keys, rows.x), np.zeros(rows.starts[1], np.bool_)
+    if not _mark_contested(*candidates, contested):
+        return candidates
+    keys, x = rows.keys[: len(contested)], rows.x[: len(contested)]
     rest = Rows(np.array([0, np.count_nonzero(contested)]), keys[contested], x[contested])
     shared = len(keys) - len(rest.keys)
     rows = overlay(rest, np.zeros(candidates.size, np.int64), candidates, shared)
@@ -56,21 +57,28 @@ def share_context(context: Rows, candidates: Rows) -> Rows:
     return rows
 
 
-@inline
-def _next_field(keys: Ints, j: int, end: int, key: int) -> tuple[int, bool]:
-    """Advance `j` through sorted keys to the field of `key`, and say whether that field is there."""
-    while j < end and keys[j] >> 32 < key >> 32:
-        j += 1
-    return j, j < end and keys[j] >> 32 == key >> 32
+@kernel
+def _count_pairs(starts: Ints) -> int:
+    pairs = 0
+    for e in range(len(starts) - 1):
+        size = starts[e + 1] - starts[e]
+        pairs += size * (size // 2 + starts[0])
+    return pairs
 
 
 @kernel
-def _mark_contested(context: Ints, starts: Ints, keys: Ints, contested: NDArray[np.bool_]) -> None:
+def _mark_contested(starts: Ints, keys: Ints, x: Floats, contested: NDArray[np.bool_]) -> bool:
+    """Mark the context's features whose field a candidate has. Say whether any is, or any field is given as absent."""
+    found = False
     for e in range(len(starts) - 1):
-        j = starts[e]
-        for i in range(len(context)):
-            j, overridden = _next_field(keys, j, starts[e + 1], context[i])
-            contested[i] |= overridden
+        i = 0
+        for t in range(starts[e], starts[e + 1]):
+            while i < len(contested) and at(keys, i) >> 32 <= at(keys, t) >> 32:
+                if at(keys, i) >> 32 == at(keys, t) >> 32:
+                    contested[i] = found = True
+                i += 1
+            found |= at(x, t) == 0
+    return found
 
 
 @kernel

@@ -24,7 +24,7 @@ class Predict(Struct, Generic[Features], forbid_unknown_fields=True):
     model: str | None = None
 
 
-class Candidate(Struct, Generic[Features], forbid_unknown_fields=True):
+class Candidate(Struct, Generic[Features], forbid_unknown_fields=True, gc=False):
     id: str | int
     features: Features
 

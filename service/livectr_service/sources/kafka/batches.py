@@ -77,8 +77,7 @@ class _Batches:
 
 def _gather(records: list[Any]) -> Run:
     """Take records of the formats before Kafka 0.11, which kafka-python has unpacked itself."""
-    values = [record.value or b"" for record in records]
-    packed = Packed(np.frombuffer(b"\n".join([*values, b""]), np.uint8), np.cumsum([0, *(len(v) + 1 for v in values)]))
+    packed = Packed.of([record.value or b"" for record in records])
     times = [-1 if record.timestamp is None else record.timestamp for record in records]
     return Run(np.array([record.offset for record in records]), packed, np.array(times))
 

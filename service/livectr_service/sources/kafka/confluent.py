@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from concurrent.futures import Future
 from contextlib import closing, contextmanager
 from functools import partial
-from itertools import groupby
+from itertools import groupby, starmap
 from operator import itemgetter
 from typing import Any
 from uuid import UUID
@@ -24,6 +24,7 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec  # type: ignore[attr-defined]
 
+from livectr.features.packed import Packed
 from livectr_service.sources.base import Chunk
 from livectr_service.sources.kafka.client import (
     BATCH_BYTES,
@@ -39,6 +40,8 @@ from livectr_service.sources.kafka.client import (
 
 GATHER_SECONDS = 0.02
 """`consume` waits out its timeout unless the batch fills, so this is how long a record may be kept waiting."""
+_AT_ONCE = 1000
+"""So few messages stay in the cache until they are packed, and their memory serves the next."""
 
 _FAULTS: dict[int, Fault] = {
     KafkaError._AUTHENTICATION: "login",
@@ -181,10 +184,14 @@ class ConfluentConsumer:
     def poll(self, timeout: float, paused: Set[str]) -> list[Chunk]:
         with self._cluster.explained():
             self._assign(self._offsets.keys() - paused)
-            messages = self._consumer.consume(POLL_RECORDS, min(timeout, GATHER_SECONDS))
-            if any(map(Message.error, messages)):
-                messages = [message for message in messages if self._is_record(message)]
-            return [self._chunk(partition, records) for partition, records in self._sort(messages).items()]
+            chunks, deadline = list[Chunk](), time.monotonic() + min(timeout, GATHER_SECONDS)
+            for _ in range(POLL_RECORDS // _AT_ONCE):
+                messages = self._consumer.consume(_AT_ONCE, max(deadline - time.monotonic(), 0))
+                records = list(filter(self._is_record, messages)) if any(map(Message.error, messages)) else messages
+                chunks += starmap(self._chunk, self._sort(records).items())
+                if len(records) < _AT_ONCE:
+                    break
+            return chunks
 
     def offsets(self) -> dict[str, int]:
         with self._cluster.explained():
@@ -232,7 +239,7 @@ class ConfluentConsumer:
         return self._cluster.chunk(
             partition,
             span if len(span) == len(records) else [record.offset() for record in records],
-            [record.value() or b"" for record in records],
+            Packed.of([record.value() or b"" for record in records]),
             list(map(itemgetter(1), map(Message.timestamp, records))),
             [(record.key(), record.headers()) for record in records] if self._envelopes else (),
         )

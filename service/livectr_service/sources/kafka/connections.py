@@ -1,8 +1,10 @@
 """kafka-python's connection manager, with the faults mended that no setting reaches."""
 
 import socket
+import ssl
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 from kafka import errors
@@ -55,12 +57,23 @@ class Connections(KafkaConnectionManager):  # type: ignore[misc]
                 transport = KafkaTCPTransport(self._net, sock, host)
             await transport.handshake()
             unless_open.pop_all()
-        receive = transport._sock_recv
-
-        # A reply is discarded if the broker hangs up straight after it, as a broker does on refusing a login.
-        def reply_first() -> tuple[bytes, Exception | None]:
-            data, error = receive()
-            return data, None if data else error
-
-        transport._sock_recv = reply_first
+        transport._sock_recv = partial(_receive, transport._sock)
         return transport
+
+
+def _receive(sock: socket.socket) -> tuple[bytes, Exception | None]:
+    """Return what has arrived, or else why nothing will.
+
+    The original asks for 4 KiB at a time. It also discards a reply if the broker hangs up straight after it, as a
+    broker does on refusing a login.
+    """
+    parts, cause = [], None
+    try:
+        while part := sock.recv(1 << 18):
+            parts.append(part)
+        cause = "socket disconnected"
+    except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
+        pass
+    except OSError as error:
+        cause = str(error)
+    return b"".join(parts), errors.KafkaConnectionError(cause) if cause and not parts else None
