@@ -1,4 +1,5 @@
 import argparse
+import compileall
 import os
 import tempfile
 from pathlib import Path
@@ -18,6 +19,8 @@ parser.add_argument("--seed", type=int, default=2027)
 options = parser.parse_args()
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 warm_up(serving=False)
+for package in ("models", "service"):  # As pip has done for the peers, and does for any install but an editable one.
+    compileall.compile_dir(Path(__file__).parents[2] / package, quiet=1)
 with tempfile.TemporaryDirectory() as folder:
     bench = Bench(Path(folder), options.events, options.seconds, options.seed)
     for name in options.parts or PARTS:

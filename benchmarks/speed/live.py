@@ -1,5 +1,6 @@
 """The whole service on its embedded log: freshness, the cost of updates to requests, start-up and memory."""
 
+import contextlib
 import shutil
 import statistics
 import time
@@ -43,30 +44,32 @@ def written(server):
 
 def under_load(bench, title, trained, settings, rate):
     store, requests, seconds, size = bench.new_path(), bodies(bench), 2 * bench.seconds, round(rate * TICK)
-    events = Simulator(SCENARIOS["criteo-shaped"], bench.seed).draw(2 * bench.events, rate * seconds).events()
+    events = Simulator(SCENARIOS["criteo-shaped"], bench.seed).draw(2 * bench.events, 2 * rate * seconds).events()
     batches = [b"\n".join(events[i : i + size]) for i in range(0, len(events), size)]
     shutil.copytree(trained, store)
     config = bench.config(settings)
-    with (
-        serving(LIVECTR, "run", "-c", config, "--store", store) as server,
-        serving(LIVECTR, "serve", "--store", store) as replica,
-        httpx.Client(base_url=server.url) as client,
-        ThreadPoolExecutor(1) as pool,
-    ):
-        started = time.perf_counter() - server.startup
+    with contextlib.ExitStack() as stack:
+        started = time.perf_counter()
+        server = stack.enter_context(serving(LIVECTR, "run", "-c", config, "--store", store))
+        client, pool = map(stack.enter_context, (httpx.Client(base_url=server.url), ThreadPoolExecutor(1)))
         while report(client)["learner"]["state"] != "learning":
             time.sleep(0.05)
         restart = time.perf_counter() - started
+        replica, frozen = (stack.enter_context(serving(LIVECTR, "serve", "--store", s)) for s in (store, trained))
         time.sleep(3)
         _, _, quiet = load(replica, "/v1/predict", requests, seconds)
-        before, delays = written(server), pool.submit(freshness, server.url, batches)
+        sending = pool.submit(freshness, server.url, batches[: len(batches) // 2])
+        _, _, crowded = load(frozen, "/v1/predict", requests, seconds)
+        sending.result()
+        before, delays = written(server), pool.submit(freshness, server.url, batches[len(batches) // 2 :])
         _, p50, p99 = load(replica, "/v1/predict", requests, seconds)
         middle, worst = np.quantile(delays.result(), [0.5, 0.99])
         title = f"{title} at {rate:,} events/s"
         bench.note(f"From event to served model, {title}", f"p50 {middle:.2f} s, p99 {worst:.2f} s")
         bench.note(
             f"`/v1/predict` meanwhile, {title}",
-            f"p50 {p50:.2f} ms, p99 {p99:.2f} ms ({p99 / quiet:.1f}x that with no updates)",
+            f"p50 {p50:.2f} ms, p99 {p99:.2f} ms: {p99 / crowded:.1f}x that of a worker that applies no updates, and "
+            f"{p99 / quiet:.1f}x that with no events at all",
         )
         bench.note(f"Written by the learner, {title}", f"{(written(server) - before) / seconds / 1e6:.1f} MB/s")
         if not settings:

@@ -22,7 +22,7 @@ ModelName = Literal["blend", LearnerName]
 class Settings(BaseModel):
     """A group of settings. An unknown key is an error."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
 def explain_invalid(error: ValidationError) -> str:

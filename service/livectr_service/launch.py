@@ -30,7 +30,7 @@ def launch(config: Config, *, learn: bool, demo: bool = False) -> int:
             jobs.append(Job("learner", "livectr_service.learner.loop:learn", config))
         if demo:
             jobs.append(Job("demo", "livectr_service.simulator.demo:show", url))
-        return supervise(jobs, config.log_format)
+        return supervise(jobs, config.log_format, listener)
 
 
 def launch_demo(port: int | None) -> int:

@@ -1,6 +1,9 @@
 """Writes docs/configuration.md from the settings themselves."""
 
+import ast
+import inspect
 import json
+from itertools import pairwise
 
 from pydantic import BaseModel, ByteSize
 from pydantic_core import PydanticUndefined
@@ -37,9 +40,18 @@ def spelled(value):
     return "" if value in (None, {}, (), PydanticUndefined) else f"`{json.dumps(value, default=str)}`"
 
 
+def meaning(group, name):
+    """Return a setting's docstring. Having pydantic collect them would slow every start."""
+    owner = next(kind for kind in group.__mro__ if name in inspect.get_annotations(kind))
+    for setting, after in pairwise(ast.parse(inspect.getsource(owner)).body[0].body):
+        if isinstance(setting, ast.AnnAssign) and setting.target.id == name:
+            return " ".join(after.value.value.split())
+    raise LookupError(f"{name} has no docstring")
+
+
 def section(title, group, skip=()):
     rows = [
-        f"| `{name}` | {spelled(field.default)} | {' '.join(field.description.split())} |\n"
+        f"| `{name}` | {spelled(field.default)} | {field.description or meaning(group, name)} |\n"
         for name, field in group.model_fields.items()
         if not isinstance(field.default, BaseModel) and name not in skip
     ]

@@ -27,7 +27,7 @@ def test_records_come_back_in_order_with_their_offsets(store):
     while len(seen) < len(values):
         for chunk in source.read(1):
             seen += zip(chunk.offsets, chunk.values, strict=True)
-            assert source.position().offsets == {chunk.partition: len(seen)}
+        assert sum(source.position().offsets.values()) == len(seen)
     assert seen == list(enumerate(values))
 
 

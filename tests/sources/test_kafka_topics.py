@@ -138,7 +138,7 @@ def test_a_sample_has_the_newest_records_of_each_topic_with_their_envelopes(kafk
     chunks = sample(store.kafka, 10)
     assert sorted(by_role(chunks)["impressions"]) == sorted(events(0, 2) + events(42, 50))
     (click,) = (chunk for chunk in chunks if chunk.role == "clicks")
-    assert click[3:] == ([b"click"], [1234], [b"key"], [[("a", b"1"), ("a", b"")]])
+    assert (list(click.values), *click[4:]) == ([b"click"], [1234], [b"key"], [[("a", b"1"), ("a", b"")]])
 
 
 def test_a_sample_that_cannot_be_taken_says_why(kafka, store, topic):

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import statistics
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from livectr.errors import InputError, LivectrError
 from livectr.model import Model
@@ -52,9 +53,10 @@ class Served:
             self.status = await asyncio.to_thread(Status.read, self.follower.store, wait=False)
 
     async def _follow_versions(self) -> None:
+        reader = ThreadPoolExecutor(1)  # The allocator keeps memory for each thread that has read an update.
         while True:
             try:
-                swap = await asyncio.to_thread(self.follower.fetch)
+                swap = await asyncio.wrap_future(reader.submit(self.follower.fetch))
                 self._failure = None
             except (LivectrError, OSError) as error:
                 if self._failure != str(error):
