@@ -22,14 +22,16 @@ SHAPES = {
 
 
 def learn(model, records):
-    for start in range(0, len(records), 2000):
-        model.learn(*model.encoder.events(records[start : start + 2000])[:2])
+    """Learn about a megabyte at a time, as from a file or Kafka."""
+    step = 2**20 // len(records[0])
+    for start in range(0, len(records), step):
+        model.learn(*model.encoder.events(records[start : start + step])[:2])
 
 
 def measure(bench):
     rng = np.random.default_rng(bench.seed)
     for title, (fields, spell, kind) in SHAPES.items():
-        ids = (100_000 ** rng.random((2_000_000 // fields // 2, fields))).astype(int).tolist()
+        ids = (100_000 ** rng.random((4_000_000 // fields, fields))).astype(int).tolist()
         events = (
             {"label": int(rng.random() < 0.2), "features": {f"f{i}": spell(n) for i, n in enumerate(row)}}
             for row in ids

@@ -15,7 +15,7 @@ from livectr.quality import probability
 MAX_PAIRS = 1000
 
 
-class Contribution(msgspec.Struct):
+class Contribution(msgspec.Struct, gc=False):
     """What one value adds to the logit."""
 
     field: str
@@ -23,7 +23,7 @@ class Contribution(msgspec.Struct):
     contribution: float
 
 
-class PairContribution(msgspec.Struct):
+class PairContribution(msgspec.Struct, gc=False):
     """What two values add to the logit together, beyond what each adds alone."""
 
     fields: tuple[str, str]
@@ -67,7 +67,7 @@ def explain(model: Model, features: bytes, name: str | None = None) -> Explanati
 
     bias, alone = z[0], z[1 : len(values) + 1] - z[0]
     together = z[len(values) + 1 :] - alone[first] - alone[second] - bias
-    largest = [i for i in np.argsort(-abs(together))[:MAX_PAIRS].tolist() if abs(together[i]) > 1e-12]
+    largest = np.argsort(-abs(together))[: min(MAX_PAIRS, np.count_nonzero(abs(together) > 1e-12))]
     return Explanation(
         float(probability(logit)[0]),
         float(logit[0]),

@@ -37,7 +37,7 @@ def explain_invalid(error: ValidationError) -> str:
 
 def field_name(name: str) -> str:
     """Return the one spelling of a field's name: without surrounding spaces, and in one letter case."""
-    return "".join(map(fold_case, name.strip()))
+    return name.strip().lower() if name.isascii() else "".join(map(fold_case, name.strip()))
 
 
 def fold_case(letter: str) -> str:

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, asdict, dataclass
 from dataclasses import fields as parameters
-from itertools import repeat
+from itertools import repeat, starmap
 from numbers import Real
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 from river import base
 from river.utils.dataframe import into_frame, into_series
 
@@ -22,6 +22,12 @@ from livectr.store.folder import Store
 from livectr.store.snapshot import Snapshot, capture, restore
 
 _LEARNER, _FM, _FFM, _MODEL = LearnerSettings(), FMSettings(), FFMSettings(), ModelSettings()
+
+
+class _Event(Struct, gc=False):
+    label: Any
+    weight: Any
+    features: Any
 
 
 @dataclass(eq=False, repr=False)
@@ -43,15 +49,14 @@ class _Classifier(Scorer, base.Classifier):
 
     def learn_one(self, x: Mapping[Any, Any], y: Any, w: float = 1.0) -> None:
         """Take one step. The label is true or false, 1 or 0, or 1 or -1."""
-        self._model.learn_one(record({"label": y, "weight": w, "features": x}))
+        self._model.learn_one(record(_Event(y, w, x)))
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
         """Take one step for each row, in order. `w` is one weight or a series. If any row is bad, none is learned."""
         frame = into_frame(X)
         weights = repeat(Raw(record(w)), len(frame)) if isinstance(w, Real) else values(into_series(w))
-        events = zip(values(into_series(y)), weights, rows(frame), strict=True)
         with naming_the_row():
-            written = records({"label": label, "weight": weight, "features": x} for label, weight, x in events)
+            written = records(starmap(_Event, zip(values(into_series(y)), weights, rows(frame), strict=True)))
             encoded, targets, _ = self._model.encoder.events(written, strict=True)
         self._model.learn(encoded, targets)
 

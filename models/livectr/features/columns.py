@@ -62,7 +62,7 @@ class ColumnEncoder:
         room = min(most, size * ROOM) + OVERRUN
         rows = Rows(np.zeros(size + 1, np.int64), np.empty(room, np.int64), np.empty(room, np.float32))
         targets, faults = np.empty((size, 2), np.float32), np.zeros((size, 2), np.int64)
-        scratch = np.empty(ROOM, np.int64), np.empty(ROOM, np.float32), np.empty(ROOM, np.int64)
+        scratch = np.empty(ROOM, np.int64), np.empty(ROOM, np.float32), np.zeros(ROOM, np.int64)
         meaning = self._fields, self._constants, self._labelled
         count = _encode(*_cells(columns), *meaning, *scratch, *rows, targets, faults)
         problems = [self._describe(columns, row, *faults[row]) for row in np.flatnonzero(faults[:, 0]).tolist()]

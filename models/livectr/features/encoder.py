@@ -118,7 +118,7 @@ class Encoder:
     ) -> tuple[Rows, Floats, Ints, list[InputError]]:
         text, sizes, spare = _lay_out(records)
         count, tables = len(sizes), self.tables(constants)
-        scratch, envelopes = np.empty(parser.SCRATCH, np.int64), np.empty((count, envelope.SIZE), np.int64)
+        scratch, envelopes = np.zeros(parser.SCRATCH, np.int64), np.empty((count, envelope.SIZE), np.int64)
         starts, targets = np.zeros(count + 1, np.int64), np.empty((count, 2), np.float32)
         keys, x = np.empty(spare >> 3, np.int64), np.empty(spare >> 3, np.float32)
         problems: list[InputError] = []

@@ -11,23 +11,40 @@ WIDTH = 8
 def merge(keys: Ints, x: Floats, n: int, ranks: Ints, out_keys: Ints, out_x: Floats, out: int, keep_zeros: bool) -> int:
     """Write `n` features at `out`, sorted by key, with repeats summed. Return where they end.
 
-    A key's place is the number of smaller keys. Counting them has no branches, and beats sorting at these sizes.
-    `keys` and `ranks` need `WIDTH` spare items.
+    A key's place is the number of smaller keys. Counting them has no branches, and beats sorting at these sizes. The
+    places of the last event are tried first, as they fit any event of the same fields with one value each.
+
+    `keys` needs `WIDTH` spare items. `ranks` needs one more, which starts as 0 and says how many places it holds.
     """
+    if at(ranks, len(ranks) - 1) == n and _place(keys, x, n, ranks, out_keys, out_x, out):
+        return out + n
     for i in range(0, n, WIDTH):
         rank = lanes(0, WIDTH)
         these = load(keys, i, rank)
         for j in range(n):
             rank = where(these > at(keys, j), rank + 1, rank)
         store(ranks, i, rank)
-    places, zeros = 0, False
+    places = 0
     for i in range(n):
-        places, zeros = places + at(ranks, i), zeros | (at(x, i) == 0)
-        put(out_keys, out + at(ranks, i), at(keys, i))
-        put(out_x, out + at(ranks, i), at(x, i))
-    if places == n * (n - 1) // 2 and not zeros:  # Repeats share the first of their places.
+        places += at(ranks, i)
+    distinct = places == n * (n - 1) // 2  # Repeats share the first of their places.
+    put(ranks, len(ranks) - 1, n * distinct)
+    if distinct and _place(keys, x, n, ranks, out_keys, out_x, out):
         return out + n
     return _sum_repeats(keys, x, n, ranks, out_keys, out_x, out, keep_zeros)
+
+
+@inline
+def _place(keys: Ints, x: Floats, n: int, ranks: Ints, out_keys: Ints, out_x: Floats, out: int) -> bool:
+    """Put each feature in a place of its own, and say whether they are then in order, with no repeat and no zero."""
+    done = True
+    for i in range(n):
+        put(out_keys, out + at(ranks, i), at(keys, i))
+        put(out_x, out + at(ranks, i), at(x, i))
+        done &= at(x, i) != 0
+    for i in range(out + 1, out + n):
+        done &= at(out_keys, i - 1) < at(out_keys, i)
+    return done
 
 
 @outline

@@ -5,13 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from livectr.compiled import Bytes, inline, outline
-from livectr.compiled.machine import at, put
+from livectr.compiled import NIL, Bytes, inline, outline
+from livectr.compiled.lanes import Lanes, first
+from livectr.compiled.machine import at, put, word
+from livectr.features.text import BLOCK, block
 
 MINUS, PLUS, POINT, ZERO, COLON = b"-+.0:"
 E, _T, _Z, _SPACE, _COMMA = b"etz ,"
 LOWER = 0x20
 _POWERS = np.array([float(f"1e{power}") for power in range(309)])
+_TENS = 10 ** np.arange(9)
 _DAYS = np.array([0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365])
 
 
@@ -30,10 +33,35 @@ class Number(NamedTuple):
 
 
 @inline
+def not_digit(text: Lanes) -> Lanes:
+    return (text < ZERO) | (text > ZERO + 9)
+
+
+@inline
 def _digits_end(data: Bytes, i: int, end: int) -> int:
-    while i < end and 0 <= at(data, i) - ZERO <= 9:
-        i += 1
+    while i < end:
+        run: int = first(not_digit(block(data, i)))
+        i = min(i + run, end)
+        if run < BLOCK:
+            break
     return i
+
+
+@inline
+def short_integer(data: Bytes, start: int, size: int) -> int:
+    """Read one to eight digits with no branch: join them in twos, then in fours, then all."""
+    digits: int = word(data, start) << 64 - 8 * size & 0x0F0F0F0F0F0F0F0F
+    digits = digits * 10 + (digits >> 8) & 0x00FF00FF00FF00FF
+    digits = digits * 100 + (digits >> 16) & 0x0000FFFF0000FFFF
+    return digits * 10000 + (digits >> 32) & 0xFFFFFFFF
+
+
+@inline
+def _append_digits(value: int, data: Bytes, start: int, count: int) -> int:
+    while count > 0:
+        size = min(count, 8)
+        value, start, count = value * at(_TENS, size) + short_integer(data, start, size), start + size, count - size
+    return value
 
 
 @inline
@@ -70,11 +98,9 @@ def read_number(data: Bytes, start: int, end: int) -> Number:
     digits = last - whole - (whole < point < last)
     exponent = power + point - last + (last > point) if digits else 0
 
-    mantissa, taken, i = 0, min(digits, 18), whole
-    for _ in range(taken):
-        i += i == point
-        mantissa = mantissa * 10 + at(data, i) - ZERO
-        i += 1
+    taken = min(digits, 18)
+    before = min(point - whole, taken) if whole < point else taken
+    mantissa = _append_digits(_append_digits(NIL, data, whole, before), data, point + 1, taken - before)
     shift = exponent + digits - taken
     if shift >= 0:
         value = mantissa * at(_POWERS, shift) if shift <= 308 else math.inf

@@ -22,7 +22,7 @@ class Single:
         self.rows = Rows(np.zeros(2, np.int64), np.empty(room, np.int64), np.empty(room, np.float32))
         self.targets = np.empty((1, 2), np.float32)
         shape, constants = (LABELLED, encoder.for_training) if labelled else (0, encoder.for_serving)
-        scratch, envelopes = np.empty(parser.SCRATCH, np.int64), np.empty((1, envelope.SIZE), np.int64)
+        scratch, envelopes = np.zeros(parser.SCRATCH, np.int64), np.empty((1, envelope.SIZE), np.int64)
         source = text, sizes, 0, 0, shape, *encoder.tables(constants)
         self._parse = settled(
             partial(parser.parse, *source, scratch, *self.rows, self.targets, envelopes, 0, _SHORT + SLACK // 2)

@@ -26,7 +26,19 @@ from livectr.features.codes import (
     NUMBER,
     TIME,
 )
-from livectr.features.numbers import LOWER, MINUS, PLUS, POINT, ZERO, E, read_number, read_time, write_number
+from livectr.features.numbers import (
+    LOWER,
+    MINUS,
+    PLUS,
+    POINT,
+    ZERO,
+    E,
+    not_digit,
+    read_number,
+    read_time,
+    short_integer,
+    write_number,
+)
 from livectr.features.text import BLOCK, block, hash_text, head, mix
 
 LOW = 0xFFFFFFFF
@@ -46,13 +58,8 @@ def is_real(key: int) -> bool:
 
 
 @inline
-def _not_digit(text: Lanes) -> Lanes:
-    return (text < ZERO) | (text > ZERO + 9)
-
-
-@inline
 def _numeral_size(text: Lanes) -> int:
-    size: int = first(_not_digit(text) & (text != POINT) & (text != MINUS) & (text != PLUS) & ((text | LOWER) != E))
+    size: int = first(not_digit(text) & (text != POINT) & (text != MINUS) & (text != PLUS) & ((text | LOWER) != E))
     return size
 
 
@@ -98,7 +105,7 @@ def add_value(
     The count never passes `MAX_FEATURES` by more than two. From `spare` on, `data` must have room for twice the text.
     """
     text, size = block(data, start), end - start
-    integer = first(_not_digit(text)) >= size
+    integer = first(not_digit(text)) >= size
     if quoted:
         letters = word(data, start) & LOW | LOWER * 0x01010101
         plain = integer | (_numeral_size(text) < min(size, BLOCK)) & (letters != TRUE) & (letters != FALSE & LOW)
@@ -107,22 +114,13 @@ def add_value(
     if kind <= CATEGORY and plain:
         return add(keys, x, n, field, hash_text(data, start, end, field), 1.0)
     if kind == BUCKET and plain & integer & (size <= 8):
-        count = _short_integer(data, start, size)
+        count = short_integer(data, start, size)
         return add(keys, x, n, field, _bucket_of(field, 64 - leading_zeros(count), count), 1.0)
     if kind == IGNORE and (plain or quoted):
         return n
     if kind > KIND_BITS and quoted:
         return _add_parts(keys, x, n, field, kind, data, start, end, spare)
     return _add_parsed(keys, x, n, field, kind & KIND_BITS, data, start, end, quoted, spare)
-
-
-@inline
-def _short_integer(data: Bytes, start: int, size: int) -> int:
-    """Read up to eight digits with no branch: join them in twos, then in fours, then all."""
-    digits: int = word(data, start) << 64 - 8 * size & 0x0F0F0F0F0F0F0F0F
-    digits = digits * 10 + (digits >> 8) & 0x00FF00FF00FF00FF
-    digits = digits * 100 + (digits >> 16) & 0x0000FFFF0000FFFF
-    return digits * 10000 + (digits >> 32) & LOW
 
 
 @outline
