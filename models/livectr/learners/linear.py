@@ -22,8 +22,8 @@ from livectr.learners.weights import (
 
 BIAS, LINEAR, PAIRS = 0, 1, 3
 """The groups of weights, as indices into a learner's packed rules. The last two are each followed by their gains."""
-AHEAD = 160
-"""How many terms ahead to fetch a row. Memory answers in about the time that this many take to sum."""
+AHEAD = 80
+"""How many terms ahead to fetch a row. Fewer would wait for memory, and more would crowd the cache."""
 
 
 class Terms(NamedTuple):
@@ -110,7 +110,7 @@ def descend(rules: Rules, table: Floats, touched: Ints, terms: Terms, g: Lanes, 
 
 @inline
 def _descend(rules: Rules, table: Floats, touched: Ints, terms: Terms, g: Lanes, h: Lanes) -> None:
-    for t in range(terms.start, terms.end):
+    for t in range(terms.end - 1, terms.start - 1, -1):  # The rows read last are still in the nearest cache.
         step_weight(rules, table, touched, at(terms.places, t), NIL, repeat(at(terms.x, t), g), g, h)
 
 

@@ -40,7 +40,8 @@ def rules_for(packed: Floats, group: int, terms: int, age: int, like: Lanes) -> 
 def locate(table: Floats, key: Any) -> Any:
     """Turn a key, or lanes of keys, into a *place*: the gain's slot in the upper half and the value's in the lower."""
     gains = len(table) >> 6
-    return ((key >> 32 & LOW) * (gains - 1) + (1 << 32)) & ~LOW | ((key & LOW) * (len(table) - gains) >> 32) + gains
+    fields, values = gains - 1 & LOW, len(table) - gains & LOW  # Without AVX-512, only 32-bit products are quick.
+    return ((key >> 32 & LOW) * fields + (1 << 32)) & ~LOW | ((key & LOW) * values >> 32) + gains
 
 
 @inline
@@ -87,9 +88,9 @@ def step_weight(
 
 @inline
 def are_usual(rules: Rules) -> bool:
-    return is_usual(rules.values) and not rules.step_gains
+    return is_usual(rules.values)
 
 
 @inline
 def as_usual(rules: Rules) -> Rules:
-    return Rules(usual(rules.values), rules.gains, NIL != 0)
+    return Rules(usual(rules.values), usual(rules.gains), rules.step_gains)
