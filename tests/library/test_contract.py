@@ -183,6 +183,13 @@ def test_rank_is_predict_on_the_merged_fields(trained):
         assert rank(trained, context, *candidates) == pytest.approx(merged, rel=1e-6)
 
 
+def test_rank_is_predict_where_many_candidates_have_values_in_common(trained):
+    context = {"site": PROBES[0]["site"], "ad": {"id": 1}}
+    candidates = [{"tags": [f"tag-{i % 7}"] * (1 + i % 2), "price": i % 5, "new": i % 5000} for i in range(6000)]
+    merged = predict(trained, *(context | candidate for candidate in candidates))
+    assert rank(trained, context, *candidates) == pytest.approx(merged, rel=1e-6)
+
+
 def test_reading_changes_nothing(trained):
     def everything():
         return state(trained), [table.data.tobytes() for table in trained.tables.values() if table.data.size < 2**20]

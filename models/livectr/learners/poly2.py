@@ -34,6 +34,8 @@ from livectr.settings import LearnerSettings
 VARIANTS = 2
 _RUN = 1000
 """Pairs are written out about this many at a time, so that the next event's can be fetched early."""
+_FEATURES = 128
+"""The pairs with a context are written out for this many features at a time."""
 
 
 class Poly2(Learner):
@@ -50,16 +52,18 @@ class Poly2(Learner):
 
     def __init__(self, settings: LearnerSettings, seed: int, serving: bool) -> None:
         super().__init__(settings, seed, serving)
-        room = 4 * MAX_FEATURES**2 + _RUN  # Two candidates at the limit, on a context at it. Unused pages cost nothing.
+        room = 4 * MAX_FEATURES**2 + _RUN  # Two candidates that each override a full context. Unused pages are free.
         self._pairs = np.empty(room, np.int64), np.empty(room, np.float32)
+        self._seen = np.zeros(1 << 12, np.int64)
 
     @classmethod
     def layout(cls, settings: LearnerSettings) -> dict[str, tuple[int, int]]:
         return {"linear": (1 << settings.bits - 2, VARIANTS), "pairs": (1 << settings.bits, VARIANTS)}
 
     def scoring(self, rows: Rows, logits: Doubles, column: int) -> Call:
-        w, ww = self.tables.values()
-        return partial(_score, *rows, np.empty_like(rows.keys), w.data, ww.data, *self._pairs, logits, column)
+        (w, ww), size = self.tables.values(), len(rows.keys)
+        scratch, sums = np.empty((3, size), np.int64), np.empty((size, VARIANTS))
+        return partial(_score, *rows, w.data, ww.data, *self._pairs, self._seen, scratch, sums, logits, column)
 
     def learning(self, rows: Rows, targets: Floats, logits: Doubles, column: int) -> Call:
         w, ww = self.tables.values()
@@ -86,16 +90,6 @@ def _pair_with(ww: Floats, rows: Rows, i: int, start: int, end: int, places: Int
 
 
 @inline
-def _expand(ww: Floats, rows: Rows, e: int, places: Ints, x: Floats, n: int) -> int:
-    """Write out, at `n`, the pairs within event `e` and between it and the context."""
-    own = features_of(rows, e)
-    for i in range(own.start, own.end):
-        n = _pair_with(ww, rows, i, 0, rows.starts[0] * (e >= 0), places, x, n)
-        n = _pair_with(ww, rows, i, own.start, i, places, x, n)
-    return n
-
-
-@inline
 def _pairs_of(ww: Floats, rows: Rows, e: int, before: Terms, written: int) -> tuple[Terms, int]:
     """Return event `e`'s pairs, which follow those `before`, and the first event whose pairs are not yet written out.
 
@@ -108,10 +102,46 @@ def _pairs_of(ww: Floats, rows: Rows, e: int, before: Terms, written: int) -> tu
             put(px, t, at(px, start + t))
         start, end = NIL, end - start
         while written < len(starts) - 1 and (end < _RUN or written <= e + 1):
-            end = _expand(ww, rows, written, pk, px, end)
+            own = features_of(rows, written)
+            for i in range(own.start, own.end):
+                end = _pair_with(ww, rows, i, own.start, i, pk, px, end)
             written += 1
-    n, context = (starts[e + 1] - starts[e], starts[0]) if e >= 0 else (starts[0], 0)
-    return Terms(pk, px, start, start + n * (n - 1) // 2 + n * context, end - 1), written
+    n = features_of(rows, e).end - features_of(rows, e).start
+    return Terms(pk, px, start, start + n * (n - 1) // 2, end - 1), written
+
+
+@inline
+def _number(rows: Rows, seen: Ints, numbers: Ints, examples: Ints) -> int:
+    """Number the events' features, with one example of each number, and return the count.
+
+    Equal ones share a number if `seen`, which only says which to try, still has it.
+    """
+    count = NIL
+    for t in range(rows.starts[0], rows.starts[-1]):
+        put(examples, count, t)
+        slot = at(rows.keys, t) & len(seen) - 1
+        guess = min(at(seen, slot), count)
+        example = at(examples, guess)
+        same = (at(rows.keys, example) == at(rows.keys, t)) & (at(rows.x, example) == at(rows.x, t))
+        number = guess if same else count
+        put(seen, slot, number)
+        put(numbers, t, number)
+        count += number == count
+    return count
+
+
+@inline
+def _with_context(ww: Floats, rows: Rows, features: Ints, pk: Ints, px: Floats, sums: Doubles) -> None:
+    """Sum the pairs between each of some features and the context."""
+    context, like = rows.starts[0], lanes(np.float32(0), VARIANTS)
+    for first in range(0, len(features), _FEATURES):
+        run, n = features[first : first + _FEATURES], NIL
+        for i in range(len(run)):
+            n = _pair_with(ww, rows, at(run, i), NIL, context, pk, px, n)
+        fetch_first(ww, Terms(pk, px, NIL, n, n - 1))
+        for i in range(len(run)):
+            pairs = Terms(pk, px, i * context, (i + 1) * context, n - 1)
+            store(sums, (first + i) * VARIANTS, score_terms(ww, pairs, like))
 
 
 @kernel
@@ -119,22 +149,29 @@ def _score(
     starts: Ints,
     keys: Ints,
     x: Floats,
-    places: Ints,
     w: Floats,
     ww: Floats,
     pk: Ints,
     px: Floats,
+    seen: Ints,
+    scratch: Ints,
+    sums: Doubles,
     logits: Doubles,
     column: int,
 ) -> None:
-    like, keyed, rows = lanes(np.float32(0), VARIANTS), Rows(starts, keys, x), located(w, starts, keys, x, places)
+    like, keyed, rows = lanes(np.float32(0), VARIANTS), Rows(starts, keys, x), located(w, starts, keys, x, scratch[0])
+    numbers, examples = scratch[1], scratch[2]
+    if starts[0]:  # Candidates have many values in common, and each is paired with the context once.
+        _with_context(ww, keyed, examples[: _number(keyed, seen, numbers, examples)], pk, px, sums)
     pairs, written = _pairs_of(ww, keyed, NIL - 1, Terms(pk, px, NIL, NIL, NIL - 1), NIL - 1)
     fetch_first(ww, pairs)
     context = score_context(w, features_of(rows, NIL - 1), like) + score_terms(ww, pairs, like)
     for e in range(len(starts) - 1):
         pairs, written = _pairs_of(ww, keyed, e, pairs, written)
-        z = score_terms(w, features_of(rows, e), like) + score_terms(ww, pairs, like)
-        store(logits[e], column, context + z)
+        z = context + score_terms(w, features_of(rows, e), like) + score_terms(ww, pairs, like)
+        for t in range(starts[e], starts[e + 1] if starts[0] else 0):
+            z += load(sums, at(numbers, t) * VARIANTS, like)
+        store(logits[e], column, z)
 
 
 @kernel
