@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from livectr.compiled import NIL, Call, Doubles, Floats, Ints, inline, kernel
-from livectr.compiled.lanes import Lanes, lanes, load, narrow, repeat, store, total, where, wide
+from livectr.compiled.lanes import lanes, load, narrow, repeat, store, total, wide
 from livectr.compiled.machine import at, prefetch, put
 from livectr.features.codes import MAX_FEATURES
 from livectr.features.rows import Rows
@@ -44,11 +44,11 @@ _AHEAD = 40
 
 
 class _Block(NamedTuple):
-    """T, which of its columns an event has filled, and the column that each lane of a row is in."""
+    """T, which of its columns an event has filled, and its diagonal."""
 
     sums: Floats
     filled: Ints
-    lane_columns: Floats
+    diagonal: Floats
 
 
 class FFM(Learner):
@@ -68,7 +68,6 @@ class FFM(Learner):
         width, count = self.tables["latents"].data.shape[2], len(self.arrays["fields"])
         self._columns = np.zeros(2 * MAX_FEATURES, np.int64)
         self._block = _Block(aligned((count, width)), np.empty(count, np.int64), aligned((width,)))
-        self._block.lane_columns[:] = np.arange(width) // padded(settings.k, FACTORS)
 
     @classmethod
     def layout(cls, settings: FFMSettings) -> dict[str, tuple[int, int]]:
@@ -155,36 +154,47 @@ def _transpose(v: Floats, terms: Terms, columns: Ints, used: int, k: int, block:
         for f in range(0, 0 if at(block.filled, b) else k, FACTORS):
             for a in range(used):
                 store(block.sums, a * width + b * k + f, zero)
+        for f in range(b * k, b * k + k, FACTORS):
+            store(block.diagonal, f, load(block.sums, b * width + f, zero))
 
 
 @inline
-def _derivative(v: Floats, row: int, f: int, x: float, own: int, block: _Block) -> Lanes:
-    """Return dz/dv for the lanes from `f` on of the row of a feature whose field has the column `own`."""
-    towards = load(block.sums, own * v.shape[2] + f, lanes(0, WIDTH))
-    return x * where(load(block.lane_columns, f, towards) == own, towards - load(v, row + f, towards) * x, towards)
+def _towards(v: Floats, row: int, x: float, own: int, k: int, block: _Block) -> int:
+    """Take a feature's own share out of T[own], and return where that starts. Times x, it is dz/dv for the row."""
+    start: int = own * v.shape[2]
+    like = lanes(0, FACTORS)
+    for f in range(own * k, own * k + k, FACTORS):
+        store(block.sums, start + f, load(block.diagonal, f, like) - load(v, row + f, like) * x)
+    return start
 
 
 @inline
-def _forward(rule: Rule, v: Floats, terms: Terms, columns: Ints, size: int, block: _Block) -> tuple[float, float]:
+def _forward(
+    rule: Rule, v: Floats, terms: Terms, columns: Ints, used: int, k: int, block: _Block
+) -> tuple[float, float]:
     """Return the sum of the pairs, each of which is in the derivatives of two rows, and its spread."""
     twice = spread = lanes(np.float32(0), WIDTH)
     for t in range(terms.start, terms.end):
-        row, x, own = row_of(v, at(terms.places, t)), at(terms.x, t), at(columns, t - terms.start)
-        for f in range(0, size, WIDTH):
-            d = _derivative(v, row, f, x, own, block)
+        row, x = row_of(v, at(terms.places, t)), at(terms.x, t)
+        towards = _towards(v, row, x, at(columns, t - terms.start), k, block)
+        for f in range(0, used * k, WIDTH):
+            d = x * load(block.sums, towards + f, lanes(0, WIDTH))
             twice += load(v, row + f, d) * d
             spread += step_size(rule, v, row + f) * (d * d)
     return total(twice) / 2, total(spread)
 
 
 @inline
-def _descend(rule: Rule, v: Floats, terms: Terms, columns: Ints, size: int, block: _Block, g: float, h: float) -> None:
+def _descend(
+    rule: Rule, v: Floats, terms: Terms, columns: Ints, used: int, k: int, block: _Block, g: float, h: float
+) -> None:
     for t in range(terms.start, terms.end):
-        row, x, own = row_of(v, at(terms.places, t)), at(terms.x, t), at(columns, t - terms.start)
+        row, x = row_of(v, at(terms.places, t)), at(terms.x, t)
+        towards = _towards(v, row, x, at(columns, t - terms.start), k, block)
         ahead = row_ahead(v, terms, t, _AHEAD) + v.shape[2]  # The weights were fetched by `_transpose`.
-        for f in range(0, size, WIDTH):
+        for f in range(0, used * k, WIDTH):
             prefetch(v, ahead + f)
-            d = _derivative(v, row, f, x, own, block)
+            d = x * load(block.sums, towards + f, lanes(0, WIDTH))
             step(rule, v, row + f, d, repeat(g, d), repeat(h, d))
 
 
@@ -207,12 +217,12 @@ def _learn(
     columns: Ints,
     sums: Floats,
     filled: Ints,
-    lane_columns: Floats,
+    diagonal: Floats,
     logits: Doubles,
     column: int,
 ) -> None:
     linears, rows = located(w, starts, keys, x, places[0]), located(v, starts, keys, x, places[1])
-    k, block = v.shape[2] // len(fields), _Block(sums, filled, lane_columns)
+    k, block = v.shape[2] // len(fields), _Block(sums, filled, diagonal)
     for e in range(len(starts) - 1):
         terms, own_keys = features_of(rows, e), keys[starts[e] : starts[e + 1]]
         rule, linear, spread = forward_linear(rules, w, features_of(linears, e), age[0], lanes(np.float32(0), 1))
@@ -222,22 +232,20 @@ def _learn(
             store(logits[e], column, linear + _pairs(v, fields, columns, keys, terms, NIL))
             start_rows(v, terms, factors, k, seed)
             used, _ = find_columns(fields, own_keys, columns, NIL == 0)
-        _transpose(v, terms, columns, used, k, block)
+        event = v, terms, columns, used, k, block
+        _transpose(*event)
 
-        latent, event = (
-            rule_for(rules[PAIRS], len(own_keys), lanes(np.float32(0), WIDTH)),
-            (v, terms, columns, used * k),
-        )
-        pairs, more = _forward(usual(latent), *event, block) if is_usual(latent) else _forward(latent, *event, block)
+        latent = rule_for(rules[PAIRS], len(own_keys), lanes(np.float32(0), WIDTH))
+        pairs, more = _forward(usual(latent), *event) if is_usual(latent) else _forward(latent, *event)
         if familiar:
             store(logits[e], column, linear + pairs)
         g, h = gradient(rule.values.kind, narrow(linear + pairs), spread + more, targets, e)
 
         step_linear(rules, rule, w, w_touched, features_of(linears, e), g, h)
         if is_usual(latent):
-            _descend(usual(latent), *event, block, total(g), total(h))
+            _descend(usual(latent), *event, total(g), total(h))
         else:
-            _descend(latent, *event, block, total(g), total(h))
+            _descend(latent, *event, total(g), total(h))
         for t in range(terms.start, terms.end):
             touch(v_touched, at(terms.places, t) & LOW)
         age[0] += 1
