@@ -225,7 +225,9 @@ def _learn(
     k, block = v.shape[2] // len(fields), _Block(sums, filled, diagonal)
     for e in range(len(starts) - 1):
         terms, own_keys = features_of(rows, e), keys[starts[e] : starts[e + 1]]
-        rule, linear, spread = forward_linear(rules, w, features_of(linears, e), age[0], lanes(np.float32(0), 1))
+        rule, linear, spread = forward_linear(
+            rules, w, w_touched, features_of(linears, e), age[0], lanes(np.float32(0), 1)
+        )
         used, known = find_columns(fields, own_keys, columns, NIL != 0)
         familiar = known and not any_blank(v, terms)
         if not familiar:

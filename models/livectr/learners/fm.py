@@ -12,6 +12,7 @@ from livectr.compiled import NIL, Call, Doubles, Floats, Ints, inline, kernel
 from livectr.compiled.lanes import Lanes, lanes, load, narrow, repeat, store, total, wide
 from livectr.compiled.machine import at, prefetch
 from livectr.features.rows import Rows
+from livectr.features.values import LOW
 from livectr.learners.base import Learner
 from livectr.learners.latents import any_blank, padded, start_rows
 from livectr.learners.linear import (
@@ -29,6 +30,7 @@ from livectr.learners.linear import (
     step_linear,
 )
 from livectr.learners.optimisers import Steps, gradient
+from livectr.learners.table import touch
 from livectr.learners.weights import Rules, are_usual, as_usual, rules_for, spread_of, step_weight, weight
 from livectr.settings import FMSettings
 
@@ -117,6 +119,7 @@ def _descend(rules: Rules, v: Floats, touched: Ints, terms: Terms, sums: Floats,
         for t in range(terms.start, terms.end):
             prefetch(v, row_ahead(v, terms, t, AHEAD) + 2 * f)
             place = at(terms.places, t)
+            touch(touched, place & LOW)
             step_weight(rules, v, touched, place, f, _derivative(v, place, f, at(terms.x, t), these), g, h)
 
 
@@ -163,7 +166,7 @@ def _learn(
     like = lanes(np.float32(0), WIDTH)
     for e in range(len(starts) - 1):
         terms = features_of(rows, e)
-        rule, linear, spread = forward_linear(rules, w, terms, age[0], lanes(np.float32(0), 1))
+        rule, linear, spread = forward_linear(rules, w, w_touched, terms, age[0], lanes(np.float32(0), 1))
         z = linear + _forward(v, terms, sums)
         store(logits[e], column, z)
         if any_blank(v, terms):

@@ -6,6 +6,7 @@ from livectr.compiled import NIL, Floats, Ints, inline
 from livectr.compiled.lanes import Lanes, load, repeat, wide
 from livectr.compiled.machine import at, prefetch, put
 from livectr.features.rows import Rows
+from livectr.features.values import LOW
 from livectr.learners.optimisers import rule_for, step, step_size
 from livectr.learners.table import touch
 from livectr.learners.weights import (
@@ -85,16 +86,18 @@ def score_terms(table: Floats, terms: Terms, like: Lanes) -> Lanes:
 
 
 @inline
-def dot(rules: Rules, table: Floats, terms: Terms, like: Lanes) -> tuple[Lanes, Lanes]:
-    """Return sum w x, and its spread."""
-    return _dot(as_usual(rules), table, terms, like) if are_usual(rules) else _dot(rules, table, terms, like)
+def dot(rules: Rules, table: Floats, touched: Ints, terms: Terms, like: Lanes) -> tuple[Lanes, Lanes]:
+    """Return sum w x, and its spread. The rows are marked for `descend` now, while this pass waits for memory."""
+    event = table, touched, terms, like
+    return _dot(as_usual(rules), *event) if are_usual(rules) else _dot(rules, *event)
 
 
 @inline
-def _dot(rules: Rules, table: Floats, terms: Terms, like: Lanes) -> tuple[Lanes, Lanes]:
+def _dot(rules: Rules, table: Floats, touched: Ints, terms: Terms, like: Lanes) -> tuple[Lanes, Lanes]:
     z, spread = wide(like), like
     for t in range(terms.start, terms.end):
         fetch_ahead(table, terms, t)
+        touch(touched, at(terms.places, t) & LOW)
         z += _term(table, terms, t, like)
         spread += spread_of(rules, table, at(terms.places, t), NIL, repeat(at(terms.x, t), like))
     return z, spread
@@ -122,10 +125,12 @@ def score_context(table: Floats, context: Terms, like: Lanes) -> Lanes:
 
 
 @inline
-def forward_linear(packed: Floats, table: Floats, terms: Terms, age: int, like: Lanes) -> tuple[Rules, Lanes, Lanes]:
+def forward_linear(
+    packed: Floats, table: Floats, touched: Ints, terms: Terms, age: int, like: Lanes
+) -> tuple[Rules, Lanes, Lanes]:
     """Return the linear weights' rules, w0 + sum w x, and its spread."""
     rules = rules_for(packed, LINEAR, terms.end - terms.start, age, like)
-    z, spread = dot(rules, table, terms, like)
+    z, spread = dot(rules, table, touched, terms, like)
     return rules, wide(load(table, 0, like)) + z, step_size(rule_for(packed[BIAS], 1, like), table, NIL) + spread
 
 

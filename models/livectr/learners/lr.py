@@ -63,7 +63,7 @@ def _learn(
     rows = located(w, starts, keys, x, places)
     for e in range(len(starts) - 1):
         terms = features_of(rows, e)
-        rule, z, spread = forward_linear(rules, w, terms, age[0], lanes(np.float32(0), VARIANTS))
+        rule, z, spread = forward_linear(rules, w, touched, terms, age[0], lanes(np.float32(0), VARIANTS))
         store(logits[e], column, z)
         g, h = gradient(rule.values.kind, narrow(z), spread, targets, e)
         step_linear(rules, rule, w, touched, terms, g, h)

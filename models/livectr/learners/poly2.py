@@ -197,9 +197,9 @@ def _learn(
     for e in range(len(starts) - 1):
         terms = features_of(rows, e)
         pairs, written = _pairs_of(ww, keyed, e, pairs, written)
-        rule, z, spread = forward_linear(rules, w, terms, age[0], like)
+        rule, z, spread = forward_linear(rules, w, w_touched, terms, age[0], like)
         pair_rule = rules_for(rules, PAIRS, pairs.end - pairs.start, age[0], like)
-        pair_z, pair_spread = dot(pair_rule, ww, pairs, like)
+        pair_z, pair_spread = dot(pair_rule, ww, ww_touched, pairs, like)
         store(logits[e], column, z + pair_z)
         g, h = gradient(rule.values.kind, narrow(z + pair_z), spread + pair_spread, targets, e)
         step_linear(rules, rule, w, w_touched, terms, g, h)

@@ -77,13 +77,13 @@ def spread_of(rules: Rules, table: Floats, place: int, lane: int, d: Lanes) -> L
 def step_weight(
     rules: Rules, table: Floats, touched: Ints, place: int, lane: int, d: Lanes, g: Lanes, h: Lanes
 ) -> None:
+    """Step a term's values and gains. The caller marks the values as touched."""
     i, j, value, gain = _parts(table, place, lane, d)
     if rules.step_gains:
         step(rules.gains, table, j, d * value, g, h)
         store(table, j, smaller(larger(load(table, j, d), LEAST_GAIN - 1), MOST_GAIN - 1))
         touch(touched, place >> 32)
     step(rules.values, table, i, d * gain, g, h)
-    touch(touched, place & LOW)
 
 
 @inline
