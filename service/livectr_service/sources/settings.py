@@ -27,7 +27,8 @@ class KafkaSettings(BaseModel):
     )
     client: Literal["kafka-python", "confluent"] = Field(
         default="kafka-python",
-        description="The client library. confluent reads faster, and needs the extra of its name.",
+        description="The client library. confluent needs the extra of its name, and is faster only where the key or "
+        "headers of each record are read, as with a transform.",
     )
     group: str = Field(
         default="livectr", min_length=1, description="The consumer group under which lag tools see the learner."
