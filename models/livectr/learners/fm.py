@@ -29,9 +29,9 @@ from livectr.learners.linear import (
     score_terms,
     step_linear,
 )
-from livectr.learners.optimisers import Steps, gradient
+from livectr.learners.optimisers import Steps, gradient, is_usual
 from livectr.learners.table import touch
-from livectr.learners.weights import Rules, are_usual, as_usual, rules_for, spread_of, step_weight, weight
+from livectr.learners.weights import Rules, as_usual, rules_for, spread_of, step_weight, weight
 from livectr.settings import FMSettings
 
 WIDTH = 8
@@ -174,11 +174,12 @@ def _learn(
             z = linear + _forward(v, terms, sums)
 
         latent = rules_for(rules, PAIRS, terms.end - terms.start, age[0], like)
-        spread += _spread(as_usual(latent), v, terms, sums) if are_usual(latent) else _spread(latent, v, terms, sums)
+        usual = is_usual(latent.values)
+        spread += _spread(as_usual(latent), v, terms, sums) if usual else _spread(latent, v, terms, sums)
         g, h = gradient(rule.values.kind, narrow(z), spread, targets, e)
 
         step_linear(rules, rule, w, w_touched, terms, g, h)
-        if are_usual(latent):
+        if usual:
             _descend(as_usual(latent), v, v_touched, terms, sums, repeat(total(g), like), repeat(total(h), like))
         else:
             _descend(latent, v, v_touched, terms, sums, repeat(total(g), like), repeat(total(h), like))

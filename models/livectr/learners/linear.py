@@ -7,11 +7,10 @@ from livectr.compiled.lanes import Lanes, load, repeat, wide
 from livectr.compiled.machine import at, prefetch, put
 from livectr.features.rows import Rows
 from livectr.features.values import LOW
-from livectr.learners.optimisers import rule_for, step, step_size
+from livectr.learners.optimisers import is_usual, rule_for, step, step_size
 from livectr.learners.table import touch
 from livectr.learners.weights import (
     Rules,
-    are_usual,
     as_usual,
     locate,
     row_of,
@@ -89,7 +88,7 @@ def score_terms(table: Floats, terms: Terms, like: Lanes) -> Lanes:
 def dot(rules: Rules, table: Floats, touched: Ints, terms: Terms, like: Lanes) -> tuple[Lanes, Lanes]:
     """Return sum w x, and its spread. The rows are marked for `descend` now, while this pass waits for memory."""
     event = table, touched, terms, like
-    return _dot(as_usual(rules), *event) if are_usual(rules) else _dot(rules, *event)
+    return _dot(as_usual(rules), *event) if is_usual(rules.values) else _dot(rules, *event)
 
 
 @inline
@@ -105,7 +104,7 @@ def _dot(rules: Rules, table: Floats, touched: Ints, terms: Terms, like: Lanes) 
 
 @inline
 def descend(rules: Rules, table: Floats, touched: Ints, terms: Terms, g: Lanes, h: Lanes) -> None:
-    if are_usual(rules):
+    if is_usual(rules.values):
         _descend(as_usual(rules), table, touched, terms, g, h)
     else:
         _descend(rules, table, touched, terms, g, h)

@@ -15,7 +15,7 @@ from livectr.compiled import NIL, Floats, Ints, inline
 from livectr.compiled.lanes import Lanes, larger, load, smaller, store
 from livectr.features.text import mix
 from livectr.features.values import LOW
-from livectr.learners.optimisers import VARIANCE, Rule, is_usual, rule_for, step, step_size, usual
+from livectr.learners.optimisers import VARIANCE, Rule, rule_for, step, step_size, usual
 from livectr.learners.table import stride, touch
 
 LEAST_GAIN, MOST_GAIN = 0.1, 30.0
@@ -84,11 +84,6 @@ def step_weight(
         store(table, j, smaller(larger(load(table, j, d), LEAST_GAIN - 1), MOST_GAIN - 1))
         touch(touched, place >> 32)
     step(rules.values, table, i, d * gain, g, h)
-
-
-@inline
-def are_usual(rules: Rules) -> bool:
-    return is_usual(rules.values)
 
 
 @inline
