@@ -47,10 +47,14 @@ def measure(bench):
         ("lr", LRClassifier(fields), 20_000, 2),
         ("fm", FMClassifier(fields, k=8), 2000, 100),
     ):
-        sides = (model, ours), (OneHot(peers[name]), theirs)
-        sides = (rates(estimator, events[:count], events[-count // 4 :]) for estimator, events in sides)
-        for verb, *pair in zip(("predict_proba_one", "learn_one"), *sides, strict=True):
-            bench.compare(f"`{verb}`, {name.upper()}", f"river {name.upper()}", *pair, target)
+        sides = {"": (model, ours), f"river {name.upper()}": (OneHot(peers[name]), theirs)}
+        if name == "lr":
+            sides["river LR, on dicts already one-hot"] = peers[name].clone(), list(bench.head.read())
+        found = {peer: rates(side, events[:count], events[-count // 4 :]) for peer, (side, events) in sides.items()}
+        own = found.pop("")
+        for peer, other in found.items():
+            for verb, *pair in zip(("predict_proba_one", "learn_one"), own, other, strict=True):
+                bench.compare(f"`{verb}`, {name.upper()}", peer, *pair, target)
     frame, labels = pd.DataFrame([x for x, _ in ours]), pd.Series([y for _, y in ours])
     for name, model in (("LR", LRClassifier(fields)), ("the blend", BlendClassifier(fields))):
         model.learn_many(frame[:2000], labels[:2000])

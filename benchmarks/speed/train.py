@@ -91,6 +91,10 @@ def measure(bench):
     against_river(bench, "ffm", ours(bench, alone("ffm")), alone("ffm"), 300, 2000)
     bench.compare("FFM kernel alone, k=4", "VW's LR on text", ffm_kernel(bench), text, 1)
     bench.compare("`train`, the default blend", "VW `-q` on text", blend := ours(bench, {}), pairs, 2)
+    short = run(LIVECTR, "train", bench.head.events), vw(bench.head.vw_text, "-q ff")[0]
+    bench.note(
+        f"`train` on {HEAD:,} events, with start-up", f"{short[0].wall:.1f} s, and VW `-q` {short[1].wall:.1f} s"
+    )
     write_tables(bench.head)
     write_tables(bench.whole)
     for name, suffix in (("CSV", ".csv"), ("Parquet", ".parquet")):
